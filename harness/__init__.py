@@ -1,0 +1,1 @@
+"""Memory-growth tests for CI."""

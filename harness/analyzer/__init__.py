@@ -1,0 +1,1 @@
+"""Arrays in, verdicts out. Touches no file."""

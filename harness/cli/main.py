@@ -1,0 +1,65 @@
+"""The `harness` command. Only this module turns errors into exit codes."""
+
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from harness.model.errors import HarnessError, InputError
+from harness.model.status import Exit
+from harness.model.version import VERSION
+
+# Each is `command` in the module of that name. They import the pipeline only when they run, so --help is quick.
+COMMANDS = ("init", "validate", "run", "watch", "analyze", "report", "email", "history", "compare", "schema")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"harness.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="harness")
+def cli() -> None:
+    """Test long-running programs for memory growth: does it grow, why, and since when.
+
+    Start with `harness init`, or try a single program with `harness watch -- COMMAND`.
+
+    \b
+    Exit codes:
+      0      no check failed
+      1      a check failed, abort_above was reached, or a control was missed
+      2      bad usage, scenario or input file; nothing was started
+      3      a workload broke or got no verdict, or delivery failed
+      128+N  stopped by signal N
+    """
+
+
+def main() -> None:
+    """A command returns its exit code, or None for 0."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        code = cli.main(prog_name="harness", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = Exit.BAD_INPUT
+    except click.Abort:
+        code = Exit.SIGNAL_BASE + signal.SIGINT
+    except HarnessError as error:
+        click.echo(str(error), err=True)
+        code = Exit.BAD_INPUT if isinstance(error, InputError) else Exit.ERROR
+    except OSError as error:
+        click.echo(f"{error.filename or 'harness'}: {error.strerror or error}", err=True)
+        code = Exit.ERROR
+    except Exception:
+        # Python's own exit code for a traceback is 1, which would read as "a check failed".
+        sys.excepthook(*sys.exc_info())
+        click.echo("This is a fault in the harness, not in your program. Please report it.", err=True)
+        code = Exit.ERROR
+    sys.exit(int(code or 0))

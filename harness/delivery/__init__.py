@@ -1,0 +1,1 @@
+"""Sends a finished run elsewhere."""

@@ -1,0 +1,1 @@
+"""Says why a process grows."""

@@ -1,0 +1,1 @@
+"""Recordings and results on disk: our own, and other tools'."""

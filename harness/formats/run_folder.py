@@ -1,0 +1,102 @@
+"""A run's folder: claiming one, and its two JSON files.
+
+`progress.json` has the shape of a result without verdicts, and is rewritten as the run goes.
+`result.json` replaces it at the end, so a folder that has only the first was cut short.
+"""
+
+import json
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness.model.errors import InputError
+from harness.model.files import write_atomically
+from harness.model.names import file_name
+from harness.model.result import RunResult
+from harness.model.version import RUN_FORMAT
+
+RESULT = "result.json"
+PROGRESS = "progress.json"
+DEFAULT_PARENT = Path("reports")
+
+
+def claim_folder(out: Path | None, name: str, started: datetime) -> Path:
+    """A folder that no other run has, now or earlier: `out`, or a new one under reports/."""
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            if (out / RESULT).exists() or not _claim(out):
+                raise InputError(f"{out} already holds a run, and a run is never overwritten. Give --out a new folder.")
+            return out
+        stem = f"{started:%Y%m%d-%H%M%S}-{file_name(name)}"
+        folders = (DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
+        DEFAULT_PARENT.mkdir(exist_ok=True)
+        return next(folder for folder in folders if _create(folder) and _claim(folder))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {out or DEFAULT_PARENT}: {error.strerror}. Give --out a folder that you can write to."
+        ) from None
+
+
+def _create(folder: Path) -> bool:
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    return True
+
+
+def _claim(folder: Path) -> bool:
+    try:
+        (folder / PROGRESS).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def save_progress(folder: Path, run: RunResult) -> None:
+    write_atomically(folder / PROGRESS, result_json(run))
+
+
+def save_result(folder: Path, run: RunResult) -> None:
+    write_atomically(folder / RESULT, result_json(run))
+    (folder / PROGRESS).unlink(missing_ok=True)
+
+
+def result_json(run: RunResult) -> str:
+    return json.dumps(run.model_dump(mode="json"), indent=1) + "\n"
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / RESULT).is_file()
+
+
+def load_result(folder: Path) -> RunResult:
+    if not is_finished(folder) and (folder / PROGRESS).is_file():
+        raise InputError(f"{folder} holds a run that has not ended or was cut short. Run `harness report {folder}`.")
+    return _load(folder / RESULT)
+
+
+def load_progress(folder: Path) -> RunResult:
+    return _load(folder / PROGRESS)
+
+
+def _load(path: Path) -> RunResult:
+    try:
+        document = json.loads(path.read_bytes())
+        written_format = document.get("format") if isinstance(document, dict) else None
+        if isinstance(written_format, int) and written_format > RUN_FORMAT:
+            raise InputError(f"{path} has format {written_format}, from a newer harness. Upgrade to read it.")
+        return RunResult.model_validate(document)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path.parent} is not a run's folder. Give the folder that holds {RESULT}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        damage = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        damage = str(error)
+    raise InputError(f"{path} is damaged ({damage}). Restore it, or judge the samples with `harness analyze`.")

@@ -1,0 +1,118 @@
+"""The samples files in a run's folder. Files that people may have edited go through `tables` instead."""
+
+import csv
+import io
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.model.columns import (
+    AXIS_COLUMNS,
+    BASE_COLUMNS,
+    MEMBER_COLUMNS,
+    MEMBERS_SUFFIX,
+    OPEN_FILES,
+    SERIES_COLUMNS,
+)
+from harness.model.errors import InputError
+from harness.model.recording import Floats, Recording
+from harness.model.result import ProcessResult
+from harness.model.units import Axis
+
+_CHUNK_BYTES = 1 << 20
+_NAN = float("nan")
+
+
+def load_recording(folder: Path, process: ProcessResult) -> Recording | None:
+    """A process's recording with its members, or None when it has no samples file in this folder."""
+    if process.samples is None:
+        return None
+    path = folder / process.samples
+    if not path.resolve().is_relative_to(folder.resolve()) or not path.is_file():
+        return None
+    recording = read_samples(path, process.name, process.axis)
+    return replace(recording, restarts_each_round=process.restarts_each_round)
+
+
+def read_samples(path: Path, name: str, axis: Axis = "second") -> Recording:
+    """A last line without its line end was cut short, and is left out."""
+    recording = _recording(name, axis, _read_columns(path))
+    members = path.with_suffix(MEMBERS_SUFFIX)
+    return replace(recording, members=_read_members(members)) if members.is_file() else recording
+
+
+def write_samples(path: Path, recording: Recording) -> None:
+    """Stores a recording that came from elsewhere."""
+    count = len(recording.position)
+    columns = dict.fromkeys(BASE_COLUMNS, np.full(count, _NAN))
+    columns.update({SERIES_COLUMNS.get(key, key): values for key, values in recording.series.items()})
+    if recording.rounds is not None:
+        columns["round"] = recording.rounds
+    columns[AXIS_COLUMNS[recording.axis]] = recording.position
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(columns)
+        for start in range(0, count, 10_000):
+            cells = [_cells(values[start : start + 10_000].tolist()) for values in columns.values()]
+            file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
+
+
+def _cells(values: Iterable[float]) -> list[str]:
+    return ["" if value != value else repr(value).removesuffix(".0") for value in values]
+
+
+def _read_columns(path: Path) -> dict[str, Floats]:
+    """In chunks, and only the columns that are judged, so that a week of samples fits in little memory."""
+    known = {*AXIS_COLUMNS.values(), *SERIES_COLUMNS.values()}
+    with path.open("rb") as file:
+        header = next(csv.reader([file.readline().decode("utf-8", "replace")]), [])
+        wanted = [index for index, column in enumerate(header) if column in known or column.startswith(OPEN_FILES)]
+        stores = [array("d") for _ in wanted]
+        while chunk := file.read(_CHUNK_BYTES) + file.readline():
+            lines = chunk[: chunk.rfind(b"\n") + 1].replace(b"\r", b"")
+            if not lines.strip():
+                continue
+            filled = (b"\n" + lines).replace(b",,", b",nan,").replace(b",,", b",nan,")
+            filled = filled.replace(b",\n", b",nan\n").replace(b"\n,", b"\nnan,")
+            try:
+                table = np.loadtxt(io.BytesIO(filled), delimiter=",", usecols=wanted, ndmin=2)
+            except ValueError as error:
+                raise InputError(
+                    f"{path}: not the samples that this run wrote ({error}). "
+                    "Restore the file, or read it with `harness analyze`."
+                ) from None
+            for store, values in zip(stores, table.T, strict=True):
+                store.frombytes(values.tobytes())
+    return {header[index]: np.frombuffer(store) for index, store in zip(wanted, stores, strict=True)}
+
+
+def _read_members(path: Path) -> tuple[Recording, ...]:
+    numeric = [column for column in MEMBER_COLUMNS if column != "member"]
+    rows: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+    with path.open(encoding="utf-8", errors="replace") as file:
+        next(file, None)
+        for line in file:
+            cells = line.rstrip("\n").split(",")
+            if line.endswith("\n") and len(cells) == len(MEMBER_COLUMNS):
+                name = cells.pop(MEMBER_COLUMNS.index("member"))
+                try:
+                    rows[name].extend([float(cell or _NAN) for cell in cells])
+                except ValueError:
+                    raise InputError(f"{path}: not the samples that this run wrote. Restore or delete it.") from None
+    return tuple(
+        _recording(name, "second", dict(zip(numeric, np.frombuffer(flat).reshape(-1, len(numeric)).T, strict=True)))
+        for name, flat in rows.items()
+    )
+
+
+def _recording(name: str, axis: Axis, columns: dict[str, Floats]) -> Recording:
+    measured = {column: values for column, values in columns.items() if not np.isnan(values).all()}
+    series = {key: measured[column] for key, column in SERIES_COLUMNS.items() if column in measured}
+    series.update({column: values for column, values in measured.items() if column.startswith(OPEN_FILES)})
+    if AXIS_COLUMNS[axis] not in measured:
+        return Recording(name, np.empty(0), {}, axis)
+    return Recording(name, measured[AXIS_COLUMNS[axis]], series, axis, rounds=measured.get("round"))

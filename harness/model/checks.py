@@ -1,0 +1,62 @@
+"""What a process is held to, after defaults and overrides are resolved."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from harness.model.units import RESOURCES, Axis, Resource, parse_duration, parse_share
+
+RuleName = Literal["mean_max", "peak", "growth", "open_files"]
+
+# Where a rule was written. "scenario" and "workload" rules are inherited; nobody wrote a "default" one.
+Origin = Literal["default", "scenario", "workload", "process"]
+
+
+class Warmup(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["auto", "seconds", "rounds", "share"] = "auto"
+    amount: float = 0  # seconds from the first sample, rounds, or a share of the samples from 0 to 1
+
+
+def parse_warmup(text: str) -> Warmup:
+    word = text.strip().lower()
+    if word == "auto":
+        return Warmup()
+    if word in ("off", "none", "0"):
+        return Warmup(kind="share", amount=0)
+    if word.endswith("%"):
+        return Warmup(kind="share", amount=parse_share(word))
+    if rounds := re.fullmatch(r"(\d{1,9})\s*rounds?", word):
+        return Warmup(kind="rounds", amount=int(rounds[1]))
+    try:
+        return Warmup(kind="seconds", amount=parse_duration(word))
+    except ValueError:
+        raise ValueError(f'"{text}" is not a warm-up; write auto, or give a unit: 30s, 3 rounds or 20%') from None
+
+
+def parse_trim(text: str) -> float:
+    return parse_share(text, below_percent=50)
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    resource: Resource  # "fds" for open_files
+    name: RuleName
+    limit: float | None = None  # None only for a growth rule that allows no rate
+    per: Axis | None = None  # what a growth limit is a rate of
+    trim: float = 0  # mean_max: the share dropped at each end
+    pattern: str | None = None  # open_files
+    origin: Origin = "process"
+
+
+class Checks(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    warmup: Warmup = Warmup()
+    rules: tuple[Rule, ...] = ()  # empty for `checks: off`
+
+
+DEFAULT_RULES = tuple(Rule(resource=resource, name="growth", origin="default") for resource in RESOURCES)

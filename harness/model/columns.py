@@ -1,0 +1,31 @@
+"""The columns of a samples file, which the sampler writes and `formats` reads."""
+
+from harness.model.units import Axis
+
+AXIS_COLUMNS: dict[Axis, str] = {
+    "second": "time_s",
+    "round": "round",
+    "call": "call",
+    "task": "task",
+    "instruction": "instructions",
+    "byte": "traffic_bytes",
+    "sample": "sample",
+}
+SERIES_COLUMNS = {
+    "memory": "memory_bytes",
+    "rss": "rss_bytes",
+    "fds": "fds",
+    "threads": "threads",
+    "gpu": "gpu_bytes",
+    "peak": "peak_bytes",
+}
+BASE_COLUMNS = ("time_s", "memory_bytes", "rss_bytes", "fds", "threads")
+MACHINE_COLUMNS = ("machine_memory_bytes", "machine_swap_bytes")
+MEMBER_COLUMNS = ("time_s", "member", "memory_bytes", "fds", "threads", "round")
+
+# Followed by the pattern, this names both a column and a series.
+OPEN_FILES = "open_files:"
+
+# Files beside NAME.csv.
+MEMBERS_SUFFIX = ".members.csv"
+SNAPSHOTS_SUFFIX = ".snapshots.jsonl"

@@ -1,0 +1,28 @@
+"""Why a process grows."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.model.units import Resource
+
+
+class Finding(BaseModel):
+    resource: Resource
+    where: str  # "app/cache.py:41 in remember", "*/events.out.tfevents.*", "heap of worker (4711)"
+    owner: str | None = None  # whose code allocated it: "app", "multidict 6.6.3"
+    amount: float  # bytes, descriptors or threads gained after warm-up
+    message: str = ""  # the finding as a sentence
+    kind: Literal["stack", "allocator", "member", "memory", "descriptors", "threads"] = "stack"
+    source_line: str | None = None
+    native_frame: str | None = None
+    called_from: str | None = None  # the user's line that called the library
+
+
+class Diagnosis(BaseModel):
+    """What `--diagnose` did for one process."""
+
+    profiler: str | None = None
+    message: str  # what share of the growth the stacks explain, or why there are none and what to do
+    explained: float | None = None  # that share, from 0 to 1
+    stacks: str | None = None  # a file of folded stacks in the run's folder ("outer;inner BYTES"), for a flame graph

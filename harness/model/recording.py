@@ -1,0 +1,32 @@
+"""The samples of one process, in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.model.units import Axis
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Arrays of one length. NaN means not measured, and a series that was never measured is absent.
+
+    The keys of `series` are the resources, and:
+    - "rss";
+    - "peak": a lower bound on the highest `memory` so far, which sees between samples;
+    - "open_files:PATTERN": how many open files match.
+    """
+
+    name: str
+    position: Floats  # never decreasing, in units of `axis`
+    series: Mapping[str, Floats]
+    axis: Axis = "second"
+    rounds: Floats | None = None  # each sample's round, from 1; NaN outside any round
+    restarts_each_round: bool = False  # a client that is run anew for each round: judge each round's peak
+    # The long-lived processes of the tree, on the same clock, named "worker (4711)". Their memory is private memory.
+    members: tuple["Recording", ...] = ()
+    notes: tuple[str, ...] = field(default=())  # what a reader should know about how it was measured or read

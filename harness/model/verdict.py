@@ -1,0 +1,67 @@
+"""What the analyzer says about one recording."""
+
+from pydantic import BaseModel
+
+from harness.model.checks import Origin, RuleName
+from harness.model.status import Status
+from harness.model.units import Axis, Resource
+
+
+class Stats(BaseModel):
+    """Of the whole recording."""
+
+    count: int
+    min: float
+    mean: float
+    max: float
+    level: float | None = None  # the median after warm-up: the figure to compare between runs
+    warmup_end: float | None = None  # on the recording's axis
+
+
+class Line(BaseModel):
+    """The fitted rise, to draw: two points on the recording's axis."""
+
+    start: float
+    end: float
+    start_value: float
+    end_value: float
+
+
+class CheckResult(BaseModel):
+    resource: Resource
+    rule: RuleName
+    status: Status  # pass, fail or inconclusive
+    value: float | None = None
+    limit: float | None = None
+    message: str  # whole sentences, with the figures in human units
+    origin: Origin = "default"
+    nothing_to_judge: bool = False  # inconclusive because the resource was not measured, or hardly
+    warmup_end: float | None = None  # where this check began to look, on the recording's axis
+
+    # mean_max
+    mean: float | None = None
+    trim: float | None = None
+
+    # open_files
+    pattern: str | None = None
+
+    # growth: value, limit, interval and detectable are rates `per` this unit
+    per: Axis | None = None
+    interval: tuple[float, float] | None = None
+    detectable: float | None = None
+    member: str | None = None  # the member of the tree that the verdict is about; `fit` is then on its curve
+    rate_per_second: float | None = None
+    rate_per_round: float | None = None
+    fit: Line | None = None
+    limit_reached_in_s: float | None = None  # until the peak limit, or else the machine's memory, at this rate
+    run_for: float | None = None  # inconclusive: how long a run should be, on the recording's axis
+
+    @property
+    def key(self) -> str:
+        """Names the check among those of its process."""
+        return f"open_files {self.pattern}" if self.rule == "open_files" else f"{self.resource}.{self.rule}"
+
+
+class Judgement(BaseModel):
+    stats: dict[str, Stats] = {}  # for each resource measured, and "rss"
+    checks: list[CheckResult] = []

@@ -1,0 +1,1 @@
+"""Starts workloads, waits for them and stops them."""
