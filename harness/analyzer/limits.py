@@ -1,0 +1,72 @@
+"""The rules that hold a figure to a limit: mean_max, peak and open_files."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from harness.analyzer.curve import Series
+from harness.model.checks import Rule
+from harness.model.status import Status
+from harness.model.units import RESOURCE_WORDS, format_amount, format_number, plural
+from harness.model.verdict import CheckResult
+
+MEAN_MAX_MIN_SAMPLES = 5
+
+
+def result(rule: Rule, status: Status, message: str, **fields: Any) -> CheckResult:
+    known = {"limit": rule.limit, "origin": rule.origin, "pattern": rule.pattern, "per": rule.per}
+    return CheckResult(resource=rule.resource, rule=rule.name, status=status, message=message, **(known | fields))
+
+
+def nothing_to_judge(rule: Rule, why: str) -> CheckResult:
+    return result(rule, Status.INCONCLUSIVE, f"Nothing to judge: {why}.", nothing_to_judge=True)
+
+
+def check_mean_max(rule: Rule, series: Series, first: int) -> CheckResult:
+    """Trims as Triton's check does: the share is rounded up, and dropped from each end of the sorted samples."""
+    if len(series) < MEAN_MAX_MIN_SAMPLES:
+        needs = f"mean_max needs {MEAN_MAX_MIN_SAMPLES} samples and got {len(series)}"
+        return nothing_to_judge(rule, f"{needs}. Run for longer, or sample more often")
+    values = np.sort(series.values[first:])
+    dropped = math.ceil(round(rule.trim * len(values), 9))
+    if len(values) < 2 or len(values) <= 2 * dropped:
+        left = plural(max(0, len(values) - 2 * dropped), "sample")
+        return nothing_to_judge(rule, f"warm-up and trim leave {left} of {len(series):,}. Cut less, or run for longer")
+    kept = values[dropped : len(values) - dropped]
+    mean, highest = float(kept.mean()), float(kept[-1])
+    difference = max(0.0, highest - mean)
+    status, relation = _against_limit(rule, difference)
+    trimmed = f", without the highest and lowest {format_number(rule.trim * 100)}% of samples" if dropped else ""
+    message = (
+        f"The difference between mean ({format_amount(mean, rule.resource)}) and maximum "
+        f"({format_amount(highest, rule.resource)}) is {format_amount(difference, rule.resource)}{trimmed}, {relation}."
+    )
+    start = float(series.position[first])
+    return result(rule, status, message, value=difference, mean=mean, trim=rule.trim, warmup_end=start)
+
+
+def check_peak(rule: Rule, series: Series, high_water: Series | None) -> CheckResult:
+    sampled = float(series.values.max())
+    highest = max(sampled, float(high_water.values.max())) if high_water else sampled
+    status, relation = _against_limit(rule, highest)
+    figure, seen = format_amount(highest, rule.resource), format_amount(sampled, rule.resource)
+    message = f"The peak of {RESOURCE_WORDS[rule.resource]} was {figure}, {relation}."
+    if figure != seen:
+        message += f" It fell between samples, the highest of which was {seen}."
+    return result(rule, status, message, value=highest)
+
+
+def check_open_files(rule: Rule, series: Series) -> CheckResult:
+    most = float(series.values.max())
+    status, relation = _against_limit(rule, most)
+    message = f'At its highest, the count of open files that match "{rule.pattern}" was {most:,.0f}, {relation}.'
+    return result(rule, status, message, value=most)
+
+
+def _against_limit(rule: Rule, value: float) -> tuple[Status, str]:
+    assert rule.limit is not None
+    limit = format_amount(rule.limit, rule.resource)
+    if value > rule.limit:
+        return Status.FAIL, f"above the limit of {limit}"
+    return Status.PASS, f"within the limit of {limit}"

@@ -1,0 +1,54 @@
+"""The members of a tree that the growth rule judges by themselves."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from harness.analyzer.curve import Series, measured
+from harness.model.recording import Floats, Recording
+
+_MOST_OF_THE_RUN = 0.6
+
+
+def lasting_members(tree: Recording, resource: str, since: float) -> Iterator[tuple[str, Series]]:
+    """Names and series, from `since` on. A lone member is the tree itself."""
+    members = [member for member in tree.members if len(member.position)]
+    if len(members) < 2 and not _has_company(tree, members):
+        return
+    departures = _departures(members)
+    for member in members:
+        series = measured(member, resource)
+        if series is None or np.ptp(series.position) < _MOST_OF_THE_RUN * np.ptp(tree.position):
+            continue
+        if resource == "memory":
+            series = replace(series, values=_without_inheritance(series, departures))
+        if len(series := series.after(int(np.searchsorted(series.position, since)))):
+            yield member.name, series
+
+
+def _has_company(tree: Recording, members: list[Recording]) -> bool:
+    """Whether processes too brief to be recorded came and went beside the only one that was."""
+    if not members:
+        return False
+    whole, own = measured(tree, "threads"), measured(members[0], "threads")
+    return whole is None or own is None or bool(whole.values.max() > own.values.max())
+
+
+def _departures(members: list[Recording]) -> Floats:
+    """When members were last seen that no other replaced."""
+    starts = np.sort([member.position[0] for member in members])
+    ends = np.sort([member.position[-1] for member in members])
+    return np.asarray(ends[ends >= starts[-1]], dtype=float)
+
+
+def _without_inheritance(series: Series, departures: Floats) -> Floats:
+    """Pages that were shared with a sibling turn private when it exits, which is a step but no growth."""
+    changes = np.diff(series.values, prepend=series.values[0])
+    after = np.searchsorted(series.position, departures, side="right")
+    # The sibling may still have been exiting at the first sample that lacks it.
+    steps = np.unique(np.concatenate([after, after + 1]))
+    steps = steps[steps < len(changes)]
+    inherited = np.zeros(len(changes))
+    inherited[steps] = np.maximum(0, changes[steps] - max(0.0, float(np.median(changes))))
+    return series.values - np.cumsum(inherited)
