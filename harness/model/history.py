@@ -1,7 +1,68 @@
 """What earlier runs add to a report."""
 
+from datetime import datetime
+from typing import Literal
+
 from pydantic import BaseModel
+
+from harness.model.status import Status
+from harness.model.units import Axis, Resource
+
+
+class PastRun(BaseModel):
+    started: datetime
+    status: Status
+    commit: str | None = None
+    dirty: bool = False
+    other_machine: bool = False  # than that of the run being reported
+
+
+class Change(BaseModel):
+    """Since when something fails, or that it no longer does."""
+
+    workload: str
+    process: str | None = None  # None, like `check`, when it is the workload itself that broke
+    check: str | None = None  # CheckResult.key
+    kind: Literal["new", "ongoing", "fixed"]
+    bad_runs: int  # in a row
+    last_good: PastRun | None = None
+    first_bad: PastRun
+    diff_url: str | None = None
+    message: str
+
+
+class Step(BaseModel):
+    """A lasting change of level between runs."""
+
+    workload: str
+    process: str
+    resource: Resource
+    before: float
+    after: float
+    last_before: PastRun
+    first_after: PastRun
+    diff_url: str | None = None
+    message: str
+
+
+class Trend(BaseModel):
+    """One resource's figures, with an entry for each of `RunHistory.runs`. None means not measured."""
+
+    workload: str
+    process: str
+    resource: Resource
+    level: list[float | None]
+    peak: list[float | None]
+    rate: list[float | None]
+    per: Axis | None = None
+    unlike: list[int] = []  # the runs that had another machine or other settings
+    failed: list[int] = []  # the runs in which a check of this resource failed
 
 
 class RunHistory(BaseModel):
     earlier_runs: int = 0
+    runs: list[PastRun] = []  # the latest few, oldest first, ending with this one
+    changes: list[Change] = []
+    steps: list[Step] = []
+    trends: list[Trend] = []
+    notes: list[str] = []

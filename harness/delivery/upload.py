@@ -1,0 +1,88 @@
+"""Copies a run's folder to any store that fsspec knows."""
+
+import re
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from harness.model.errors import HarnessError, InputError, missing_extra
+
+_LAST = "result.json"  # so that a copy which has it is whole
+
+
+def check_store(url: str) -> None:
+    """Writes a small file, since only that shows whether the credentials allow it."""
+    try:
+        store, root = _open(url)
+        probe = f"{root}/.harness-{uuid.uuid4().hex}"
+        with store.open(probe, "wb") as file:
+            file.write(b"A test of whether the harness can write here.\n")
+    except InputError:
+        raise
+    except Exception as error:  # each store has its own errors
+        raise InputError(
+            f"Cannot upload to {_shown(url)}: {_cause(error, url)}. Check the address and its credentials."
+        ) from None
+    with suppress(Exception):  # a store may allow writing but not deleting
+        store.rm_file(probe)
+
+
+def upload(folder: Path, url: str, run_id: str) -> str:
+    """Copies the folder into the store under its own name, and says where. An earlier run is never overwritten."""
+    try:
+        store, root = _open(url)
+        name = folder.resolve().name
+        if _holds_another_run(store, f"{root}/{name}/{_LAST}", run_id):
+            name += f"-{re.sub(r'[^A-Za-z0-9-]', '', run_id)}"
+        # A link that a workload left could lead to any file on this machine.
+        files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
+        for path in sorted(files, key=lambda path: path == folder / _LAST):
+            # Not `put`, which takes a name with brackets for a pattern.
+            target = f"{root}/{name}/{path.relative_to(folder).as_posix()}"
+            with suppress(Exception):  # object stores have no folders, and may forbid making them
+                store.makedirs(target.rpartition("/")[0], exist_ok=True)
+            with path.open("rb") as source, store.open(target, "wb") as copy:
+                shutil.copyfileobj(source, copy)
+    except Exception as error:
+        raise HarnessError(
+            f"The upload to {_shown(url)} failed: {_cause(error, url)}. The run is kept in {folder}; "
+            f"`harness report {folder} --upload URL` tries again."
+        ) from None
+    return f"{_shown(url).rstrip('/')}/{name}"
+
+
+def _open(url: str) -> tuple[Any, str]:
+    try:
+        from fsspec.core import url_to_fs
+    except ImportError:
+        raise InputError(missing_extra("--upload", "fsspec", "upload")) from None
+    if not url.strip():
+        raise InputError("--upload has no address. Give one such as s3://bucket/runs.")
+    store, root = url_to_fs(url)
+    with suppress(Exception):
+        store.makedirs(root, exist_ok=True)
+    return store, root.rstrip("/")
+
+
+def _holds_another_run(store: Any, result: str, run_id: str) -> bool:
+    try:
+        with store.open(result, "rb") as file:
+            return f'"{run_id}"'.encode() not in file.read(4096)
+    except FileNotFoundError:
+        return False
+    except Exception:  # we may not read there, so we cannot know
+        return True
+
+
+def _shown(url: str) -> str:
+    """Without credentials."""
+    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
+
+
+def _cause(error: Exception, url: str) -> str:
+    cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    for secret in re.findall(r"://[^/:]*:([^/]+)@", url) + re.findall(r"\?(.+)", url):
+        cause = cause.replace(secret, "***")
+    return cause

@@ -1,0 +1,134 @@
+"""What the history keeps of a run."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.model.result import Machine, RunResult, WorkloadResult
+from harness.model.status import Status, worst
+from harness.model.units import GIB, RESOURCES, Axis, Resource
+
+
+@dataclass(frozen=True)
+class Verdict:
+    workload: WorkloadResult
+    process: str  # empty, like the topic, for the workload itself
+    topic: str
+    status: Status
+
+
+@dataclass(frozen=True)
+class Figure:
+    workload: WorkloadResult
+    process: str
+    topic: Resource
+    status: Status
+    level: float
+    peak: float
+    rate: float | None
+    per: Axis | None
+
+
+def verdicts_of(run: RunResult) -> Iterator[Verdict]:
+    """A control's checks are meant to fail, so only its outcome counts. A run that was stopped blames no workload."""
+    for workload in run.workloads:
+        if workload.status is Status.SKIPPED or (workload.status is Status.ERROR and _was_interrupted(run, workload)):
+            continue
+        checks = [] if workload.control else [(p.name, check) for p in workload.processes for check in p.checks]
+        by_a_check = not workload.aborted and any(check.status is Status.FAIL for _, check in checks)
+        if workload.control or workload.status is Status.ERROR or (workload.status is Status.FAIL and not by_a_check):
+            yield Verdict(workload, "", "", workload.status)
+        else:
+            yield Verdict(workload, "", "", Status.PASS)
+        for process, check in checks:
+            # A pass over half a run clears nobody.
+            if check.status is Status.FAIL or _ran_whole(workload):
+                yield Verdict(workload, process, check.key, check.status)
+
+
+def figures_of(run: RunResult) -> Iterator[Figure]:
+    for workload in filter(_ran_whole, run.workloads):
+        for process in workload.processes:
+            for resource in RESOURCES:
+                if stats := process.stats.get(resource):
+                    checks = {check.rule: check for check in process.checks if check.resource == resource}
+                    growth, peak = checks.get("growth"), checks.get("peak")
+                    yield Figure(
+                        workload,
+                        process.name,
+                        resource,
+                        status=worst(check.status for check in process.checks if check.resource == resource),
+                        level=stats.mean if stats.level is None else stats.level,
+                        peak=max(stats.max, peak.value or 0) if peak else stats.max,
+                        rate=growth.value if growth else None,
+                        per=growth.per if growth else None,
+                    )
+
+
+def machine_kind(machine: Machine | None) -> str:
+    """Without the host's name and the kernel's patch level, which differ between the runners of one pool."""
+    if machine is None:
+        return ""
+    system = machine.system.split()
+    parts = [*system[:1], *system[2:][-1:], machine.cpu, f"{machine.cores} cores"]
+    parts += [f"{round(machine.memory_bytes / GIB)} GiB", *machine.gpus]
+    return ", ".join([*parts, f"Python {'.'.join(machine.python.split('.')[:2])}"])
+
+
+def add(database: sqlite3.Connection, run: RunResult) -> None:
+    """A run that is there already stays as it is."""
+    started = run.started.timestamp()
+    added = database.execute(
+        "INSERT INTO runs (id, name, cadence, started, status, commit_json, machine_json, machine_kind, vars_json)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+        (
+            run.id,
+            *series_of(run),
+            started,
+            run.status.value,
+            run.commit and json.dumps(run.commit.model_dump()),
+            run.machine and json.dumps(run.machine.model_dump()),
+            machine_kind(run.machine),
+            json.dumps(run.vars),
+        ),
+    )
+    if not added.rowcount:
+        return
+
+    def row(entry: Verdict | Figure) -> tuple[object, ...]:
+        return subject_of(database, run, entry), started, added.lastrowid, entry.status.value, entry.workload.settings
+
+    database.executemany(
+        "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings) VALUES (?, ?, ?, ?, ?)",
+        [row(verdict) for verdict in verdicts_of(run)],
+    )
+    database.executemany(
+        "INSERT OR IGNORE INTO figures (subject, started, run, status, settings, level, peak, rate, per)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [(*row(figure), figure.level, figure.peak, figure.rate, figure.per) for figure in figures_of(run)],
+    )
+
+
+def subject_of(database: sqlite3.Connection, run: RunResult, entry: Verdict | Figure) -> int:
+    key = (*series_of(run), *map(_storable, (entry.workload.name, entry.process, entry.topic)))
+    columns = "(name, cadence, workload, process, topic)"
+    database.execute(f"INSERT OR IGNORE INTO subjects {columns} VALUES (?, ?, ?, ?, ?)", key)
+    return int(database.execute(f"SELECT number FROM subjects WHERE {columns} = (?, ?, ?, ?, ?)", key).fetchone()[0])
+
+
+def series_of(run: RunResult) -> tuple[str, str]:
+    return _storable(run.name), _storable(run.cadence or "")
+
+
+def _storable(text: str) -> str:
+    return text.encode("utf-8", "replace").decode()
+
+
+def _ran_whole(workload: WorkloadResult) -> bool:
+    return workload.status is not Status.ERROR and not workload.aborted
+
+
+def _was_interrupted(run: RunResult, workload: WorkloadResult) -> bool:
+    """Or lost with its shard."""
+    return run.cut_short or (run.reason is not None and workload.duration_s is None and not workload.processes)

@@ -1,0 +1,199 @@
+"""What a plot shows, in coordinates from 0 to 1. The page draws it as SVG and the mail as PNG."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from harness.model.columns import OPEN_FILES
+from harness.model.recording import Floats, Recording
+from harness.model.result import ProcessResult
+from harness.model.status import Status, worst
+from harness.model.units import RESOURCE_WORDS, Axis, format_amount, format_rate, format_span, is_size
+from harness.model.verdict import CheckResult
+from harness.reporter.axes import Scale, Tick, amount_ticks, position_ticks
+from harness.reporter.wording import capitalized
+
+Kind = Literal["curve", "base", "mean", "limit", "peak", "fit"]
+Points = list[tuple[float, float]]
+
+_MOST_ROUND_MARKS = 40
+_LIMIT_REACH = 4  # a limit further above the curve than this many times its height would flatten it
+
+
+@dataclass(frozen=True)
+class Stroke:
+    kind: Kind
+    label: str  # for the legend; may be empty
+    points: Points  # none, for a limit that is far above the plot
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    strokes: list[Stroke]
+    status: Status = Status.SKIPPED  # the worst of the checks on it
+    warmup: float | None = None
+    warmup_label: str = ""
+    rounds: list[float] = field(default_factory=list)
+    rounds_label: str = ""
+
+
+def charts_of(process: ProcessResult, recording: Recording, columns: int) -> list[Chart]:
+    """Memory always; descriptors, threads and open files when a check on them is worth a look. Worst first."""
+    charts = []
+    for key in recording.series:
+        if key not in RESOURCE_WORDS and not key.startswith(OPEN_FILES):
+            continue
+        checks = [check for check in process.checks if _series_key(check) == key]
+        remarkable = any(check.status is Status.FAIL or check.limit is not None for check in checks)
+        unclear = any(check.status is Status.INCONCLUSIVE for check in checks) and _varies(recording.series[key])
+        if key not in ("memory", "gpu") and not remarkable and not unclear:
+            continue
+        name = capitalized(RESOURCE_WORDS.get(key) or f"open files matching {key.removeprefix(OPEN_FILES)}")
+        for member in recording.members:
+            if key in member.series and (own := [check for check in checks if check.member == member.name]):
+                charts.append(_chart(f"{name} of {member.name}", member, key, own, None, columns))
+        stats = process.stats.get(key)
+        whole = [check for check in checks if check.member is None]
+        charts.append(_chart(name, recording, key, whole, stats.warmup_end if stats else None, columns))
+    return sorted(charts, key=lambda chart: chart.status.rank)
+
+
+def overlay(key: str, base: Recording, new: Recording, columns: int) -> Chart:
+    """The same series of two runs, each from its own start."""
+    kinds: tuple[tuple[Kind, Recording], ...] = (("base", base), ("curve", new))
+    curves = [(kind, *_measured(recording, key)) for kind, recording in kinds]
+    x = Scale(0, max(float(position[-1] - position[0]) for _, position, _ in curves) or 1)
+    low, high = min(values.min() for *_, values in curves), max(values.max() for *_, values in curves)
+    y = _padded(float(low), float(high), _least_span(float(high), key, 0.1))
+    strokes = [
+        Stroke(kind, "base" if kind == "base" else "new", _thin(position - position[0], values, x, y, columns))
+        for kind, position, values in curves
+    ]
+    return Chart(
+        _titled(capitalized(RESOURCE_WORDS[key]), new.axis), position_ticks(x, new.axis), amount_ticks(y, key), strokes
+    )
+
+
+def _series_key(check: CheckResult) -> str:
+    return f"{OPEN_FILES}{check.pattern}" if check.rule == "open_files" else check.resource
+
+
+def _varies(values: Floats) -> bool:
+    return bool(np.nanmax(values) > np.nanmin(values))
+
+
+def _measured(recording: Recording, key: str) -> tuple[Floats, Floats]:
+    position, values = recording.position, recording.series[key]
+    known = np.isfinite(values) & np.isfinite(position)
+    return (position, values) if known.all() else (position[known], values[known])
+
+
+def _titled(title: str, axis: Axis) -> str:
+    return title if axis == "second" else f"{title}, by {'bytes allocated and freed' if axis == 'byte' else axis}"
+
+
+def _chart(
+    title: str, recording: Recording, key: str, checks: Sequence[CheckResult], settled: float | None, columns: int
+) -> Chart:
+    resource = "fds" if key.startswith(OPEN_FILES) else key
+    position, values = _measured(recording, key)
+    start, end = float(position[0]), float(position[-1])
+    x = Scale(start, end if end > start else start + 1)
+    # Each rule may cut warm-up at its own place. The shade is that of the check which matters most.
+    cuts = [check.warmup_end for check in sorted(checks, key=lambda check: check.status.rank) if check.rule != "peak"]
+    cut = next((cut for cut in (*cuts, settled) if cut is not None), start)
+    steady = values[min(int(np.searchsorted(position, cut)), len(values) - 1) :]
+    status = worst(check.status for check in checks)
+    levels = list(_levels(checks, resource, cut, steady, float(values.max())))
+    y = _value_scale(values, steady, [value for kind, _, _, value in levels], resource, zoom=status is Status.FAIL)
+
+    strokes = [Stroke("curve", "", _thin(position, values, x, y, columns))]
+    for kind, label, since, value in levels:
+        line = [(0 if since is None else max(x(since), 0), y(value)), (1.0, y(value))]
+        strokes.append(Stroke(kind, label, line) if value <= y.high else Stroke(kind, f"{label} (above the plot)", []))
+    for check in checks:
+        if (fit := check.fit) and check.value is not None and (check.status is not Status.PASS or check.limit):
+            line = [(x(fit.start), y(fit.start_value)), (x(fit.end), y(fit.end_value))]
+            rate = format_rate(check.value, resource, check.per or "second")
+            strokes.append(Stroke("fit", f"fitted rise, {rate}", line))
+    rounds, rounds_label = _round_marks(recording, x)
+    warm = cut > start
+    return Chart(
+        title=_titled(title, recording.axis),
+        x_ticks=position_ticks(x, recording.axis),
+        y_ticks=amount_ticks(y, resource),
+        strokes=strokes,
+        status=status,
+        warmup=min(x(cut), 1) if warm else None,
+        warmup_label=f"warm-up, {format_span(cut - start, recording.axis)}" if warm else "",
+        rounds=rounds,
+        rounds_label=rounds_label,
+    )
+
+
+def _levels(
+    checks: Sequence[CheckResult], resource: str, cut: float, steady: Floats, highest: float
+) -> Iterator[tuple[Kind, str, float | None, float]]:
+    """The horizontal lines: kind, label, from where, and how high."""
+    mean = next((check.mean for check in checks if check.mean is not None), float(steady.mean()))
+    yield "mean", f"mean {format_amount(mean, resource)}", cut, mean
+    for check in checks:
+        if check.limit is None or check.rule == "growth":
+            continue
+        limit = format_amount(check.limit, resource)
+        if check.rule == "mean_max":
+            yield "limit", f"limit: mean + {limit}", check.warmup_end or cut, mean + check.limit
+        else:
+            yield "limit", f"{'peak ' if check.rule == 'peak' else ''}limit {limit}", None, check.limit
+        if check.rule == "peak" and check.value is not None and check.value > highest * 1.02:
+            yield "peak", f"peak between samples {format_amount(check.value, resource)}", None, check.value
+
+
+def _value_scale(values: Floats, steady: Floats, levels: Sequence[float], resource: str, *, zoom: bool) -> Scale:
+    """A healthy curve's noise is not blown up to look like a trend; a failing one's start-up does not hide its rise."""
+    low, high = float(values.min()), float(values.max())
+    least = _least_span(high, resource, 0.01 if zoom else 0.1)
+    if zoom:
+        low = max(low, float(steady.min()) - max(float(np.ptp(steady)), least) / 2)
+    reach = high + _LIMIT_REACH * max(high - low, least)
+    within = [level for level in levels if level <= reach]
+    return _padded(min([low, *within]), max([high, *within]), least)
+
+
+def _least_span(high: float, resource: str, share: float) -> float:
+    return max(abs(high) * share, 1000 if is_size(resource) else 4)
+
+
+def _padded(low: float, high: float, least: float) -> Scale:
+    margin = max((least - (high - low)) / 2, (high - low) * 0.08)
+    return Scale(max(low - margin, 0) if low >= 0 else low - margin, high + margin)
+
+
+def _thin(position: Floats, values: Floats, x: Scale, y: Scale, columns: int) -> Points:
+    """The lowest and the highest sample of each column, so that no spike is lost."""
+    keep: Sequence[int] = range(len(values))
+    if len(values) > 2 * columns:
+        edges = [*np.searchsorted(position, np.linspace(x.low, x.high, columns + 1)[:-1]).tolist(), len(values)]
+        chosen = {0, len(values) - 1}
+        for first, after in pairwise(edges):
+            if after > first:
+                chosen |= {first + int(values[first:after].argmin()), first + int(values[first:after].argmax())}
+        keep = sorted(chosen)
+    points = [(x(float(position[index])), y(float(values[index]))) for index in keep]
+    return points if len(points) > 1 else [points[0], (0.01, points[0][1])]
+
+
+def _round_marks(recording: Recording, x: Scale) -> tuple[list[float], str]:
+    if recording.rounds is None or recording.axis == "round":
+        return [], ""
+    within = np.flatnonzero(np.isfinite(recording.rounds))
+    starts = within[np.flatnonzero(np.diff(recording.rounds[within], prepend=0))]
+    every = next(n * 10**p for p in range(10) for n in (1, 2, 5) if len(starts) <= _MOST_ROUND_MARKS * n * 10**p)
+    marks = [x(float(recording.position[index])) for index in starts[::every]]
+    return [mark for mark in marks if 0 <= mark <= 1], "rounds" if every == 1 else f"every {every:,} rounds"

@@ -1,0 +1,70 @@
+"""The plots of a whole run, read from its folder one recording at a time."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import flamegraph
+from harness.formats.samples import load_recording
+from harness.model.errors import InputError
+from harness.model.result import ProcessResult, WorkloadResult
+from harness.reporter.chart import Chart, charts_of
+from harness.reporter.outline import Outline
+from harness.reporter.wording import processes_worst_first
+
+_BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
+_COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
+_MOST_FLAME_GRAPHS = 10
+
+OUT_OF_TIME = "There was no time left to draw this. `harness report` on the run's folder draws it."
+
+
+@dataclass(frozen=True)
+class Pictures:
+    charts: list[Chart] = field(default_factory=list)
+    missing: str | None = None  # why there are none
+    flame_graph: str | None = None
+
+
+class Gallery:
+    def __init__(self, outline: Outline, folder: Path, deadline: float | None = None) -> None:
+        self._folder, self._deadline = folder, deadline
+        self._flame_graphs = 0
+        processes = [(workload, process) for workload in outline.ran for process in processes_worst_first(workload)]
+        self._columns = columns_for(len(processes))
+        self._pictures = {id(process): self._draw(workload, process) for workload, process in processes}
+
+    def of(self, process: ProcessResult) -> Pictures:
+        return self._pictures[id(process)]
+
+    def has_time_for(self, seconds: float) -> bool:
+        return self._deadline is None or time.monotonic() + seconds < self._deadline
+
+    def _draw(self, workload: WorkloadResult, process: ProcessResult) -> Pictures:
+        if process.samples is None:
+            return Pictures()
+        try:
+            if not self.has_time_for((self._folder / process.samples).stat().st_size / _BYTES_READ_A_SECOND):
+                return Pictures(missing=OUT_OF_TIME)
+            recording = load_recording(self._folder, process)
+        except InputError as error:
+            return Pictures(missing=f"No plot. {error}")
+        except OSError as error:
+            return Pictures(missing=f"No plot: cannot read {process.samples} ({error.strerror}).")
+        charts = charts_of(process, recording, self._columns) if recording else []
+        missing = None if charts else "No plot: there are no samples."
+        return Pictures(charts, missing, self._flame_graph(workload, process))
+
+    def _flame_graph(self, workload: WorkloadResult, process: ProcessResult) -> str | None:
+        if not process.diagnosis or not process.diagnosis.stacks or self._flame_graphs >= _MOST_FLAME_GRAPHS:
+            return None
+        path = self._folder / process.diagnosis.stacks
+        if not path.resolve().is_relative_to(self._folder.resolve()) or not path.is_file():
+            return None
+        self._flame_graphs += 1
+        title = f"Growth after warm-up: {workload.name} / {process.name}"
+        return flamegraph.render(path.read_text("utf-8", "replace"), title)
+
+
+def columns_for(plots: int) -> int:
+    return min(max(_COLUMNS_A_PAGE // max(plots, 1), 40), 450)

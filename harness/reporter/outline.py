@@ -1,0 +1,128 @@
+"""What every report says, and in which order. The formats differ only in how they show it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.model.finding import Finding
+from harness.model.history import Change, Step
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
+from harness.model.status import Status
+from harness.model.units import plural
+from harness.model.verdict import CheckResult
+from harness.reporter import wording
+from harness.reporter.text import listing
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A check that did not pass, or a workload that broke, was aborted or missed its control."""
+
+    status: Status
+    workload: WorkloadResult
+    message: str
+    process: ProcessResult | None = None
+    check: CheckResult | None = None
+    finding: Finding | None = None
+    change: Change | None = None
+
+    @property
+    def title(self) -> str:
+        if self.process and self.check:
+            return f"{self.workload.name} / {self.process.name}: {wording.check_name(self.check)}"
+        return self.workload.name
+
+    @property
+    def logs(self) -> list[tuple[str, str]]:
+        """The end of each broken process's log, by its name."""
+        processes = [] if self.check else self.workload.processes
+        return [(process.name, process.log_tail) for process in processes if process.log_tail]
+
+
+class Outline:
+    def __init__(self, run: RunResult) -> None:
+        self.run = run
+        self.workloads = sorted(run.workloads, key=lambda workload: workload.status.rank)
+        self.skipped = [workload for workload in self.workloads if workload.status is Status.SKIPPED]
+        self.ran = [workload for workload in self.workloads if workload.status is not Status.SKIPPED]
+        changes = run.history.changes if run.history else []
+        self.fixed = [change for change in changes if change.kind == "fixed"]
+        self.steps: list[Step] = run.history.steps if run.history else []
+        self.notes = [*run.notes, *(run.history.notes if run.history else [])]
+        self._changes = {(c.workload, c.process, c.check): c for c in changes if c.kind != "fixed"}
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Errors, then failures; of each, the new ones first."""
+        found = [problem for workload in self.ran for problem in self.problems_of(workload)]
+        return sorted(found, key=lambda p: (p.status.rank, p.change is not None and p.change.kind == "ongoing"))
+
+    @cached_property
+    def doubts(self) -> list[Problem]:
+        """The checks that leave a workload inconclusive."""
+        return [
+            Problem(check.status, workload, check.message, process, check)
+            for workload in self.ran
+            if workload.status is Status.INCONCLUSIVE
+            for process in workload.processes
+            for check in process.checks
+            if check.status is Status.INCONCLUSIVE
+        ]
+
+    def problems_of(self, workload: WorkloadResult) -> Iterator[Problem]:
+        if workload.status not in (Status.ERROR, Status.FAIL):
+            return
+        failed = [] if workload.control else list(failed_checks(workload))
+        if workload.status is Status.ERROR or workload.aborted or not failed:
+            change = self._changes.get((workload.name, None, None))
+            yield Problem(workload.status, workload, wording.breakage(workload), change=change)
+        for process, check in failed:
+            change = self._changes.get((workload.name, process.name, check.key))
+            yield Problem(Status.FAIL, workload, check.message, process, check, first_finding(process, check), change)
+
+    @cached_property
+    def all_notes(self) -> list[str]:
+        """Those of the run, then of its workloads and processes, each text once."""
+        places: dict[str, list[str]] = {}
+        for workload in self.ran:
+            for note in workload.notes:
+                places.setdefault(note, []).append(workload.name)
+            for process in workload.processes:
+                for note in process.notes:
+                    places.setdefault(note, []).append(f"{workload.name} / {process.name}")
+        return [*self.notes, *(f"{listing(names, 3)}: {note}" for note, names in places.items())]
+
+    @cached_property
+    def counts(self) -> list[tuple[Status, int]]:
+        return list(Counter(workload.status for workload in self.workloads).items())
+
+    @property
+    def tally(self) -> str:
+        return ", ".join(f"{count:,} {wording.OUTCOMES[status]}" for status, count in self.counts)
+
+    @cached_property
+    def headline(self) -> str:
+        """The verdict in one sentence."""
+        counts, total = dict(self.counts), len(self.ran)
+        if self.run.cut_short:
+            return "The run was cut short"
+        if self.run.status is Status.ERROR and self.run.reason:
+            return "The run is incomplete" if total else "Nothing was measured"
+        verbs = {Status.ERROR: "ended in an error", Status.FAIL: "failed", Status.INCONCLUSIVE: "had no clear verdict"}
+        bad = [(counts[status], verb) for status, verb in verbs.items() if status in counts]
+        if total == 1:
+            return f"{self.ran[0].name} {bad[0][1] if bad else 'passed'}"
+        if not bad:
+            return f"All {total:,} workloads {'that ran ' if self.skipped else ''}passed" if total else "Nothing ran"
+        first = f"{bad[0][0]:,} of {plural(total, 'workload')} {bad[0][1]}"
+        return listing([first, *(f"{count:,} {verb}" for count, verb in bad[1:])])
+
+
+def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:
+    for process in workload.processes:
+        yield from ((process, check) for check in process.checks if check.status is Status.FAIL)
+
+
+def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
+    return next((finding for finding in process.findings if finding.resource == check.resource), None)

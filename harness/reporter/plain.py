@@ -1,0 +1,93 @@
+"""Plain text: the mail's text part, and the pieces that the terminal and CI formats share with it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.model.history import Change, Step
+from harness.model.result import WorkloadResult
+from harness.reporter import wording
+from harness.reporter.outline import Outline, Problem
+from harness.reporter.text import clip, last_lines, one_line
+
+PROCESS_COLUMNS = ("Verdict", "Workload", "Process", *wording.FIGURE_COLUMNS)
+_MOST_ENTRIES = 40
+
+
+def process_rows(workloads: Iterable[WorkloadResult]) -> Iterator[tuple[str, ...]]:
+    for workload in workloads:
+        for word, process in wording.verdict_rows(workload):
+            yield (
+                word.upper(),
+                clip(workload.name, 80),
+                clip(process.name, 80) if process else "",
+                *wording.figures(process),
+            )
+
+
+def without_empty_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[list[str]]:
+    """The header, then the rows."""
+    table = [header, *rows]
+    used = [index for index in range(len(header)) if any(row[index] for row in table[1:])]
+    return [[one_line(row[index]) for index in used] for row in table]
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    table = without_empty_columns(header, rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def explanation(problem: Problem, log_lines: int = 15) -> list[str]:
+    lines = [one_line(problem.message)]
+    if finding := problem.finding:
+        lines.append(f"Why: {one_line(wording.finding_sentence(finding))}")
+        if finding.source_line:
+            lines.append(f"  | {one_line(finding.source_line)}")
+    if problem.change:
+        lines.append(f"History: {with_link(problem.change)}")
+    for name, tail in problem.logs:
+        lines.append(f"The log of {one_line(name)} ends:")
+        lines += [f"  | {line}" for line in last_lines(tail, log_lines).split("\n")]
+    return lines
+
+
+def with_link(news: Change | Step) -> str:
+    return one_line(f"{news.message} {news.diff_url or ''}")
+
+
+def side_notes(outline: Outline) -> Iterator[tuple[str, list[str]]]:
+    """Headings with their lines: all that is neither a problem nor a figure."""
+    sections = {
+        "Inconclusive": [f"{doubt.title}: {doubt.message}" for doubt in outline.doubts],
+        "Controls": [f"{w.name}: {wording.remark(w)}" for w in outline.ran if wording.badge(w) == "caught"],
+        "Fixed": [with_link(change) for change in outline.fixed],
+        "Lasting steps": [with_link(step) for step in outline.steps],
+        "Skipped": [f"{workload.name}: {workload.reason or 'no reason given'}" for workload in outline.skipped],
+        "Notes": outline.all_notes,
+    }
+    return ((heading, [one_line(line) for line in lines]) for heading, lines in sections.items() if lines)
+
+
+def at_most(lines: Sequence[str], most: int) -> list[str]:
+    more = [f"... and {len(lines) - most:,} more, in index.html."] if len(lines) > most else []
+    return [*lines[:most], *more]
+
+
+def mail_text(outline: Outline) -> str:
+    run = outline.run
+    blocks = [[wording.subject(run)], [one_line(f"{outline.headline}. {run.reason or ''}")]]
+    for problem in outline.problems[:_MOST_ENTRIES]:
+        blocks.append([f"{problem.status.upper()} {one_line(problem.title)}", *_indented(explanation(problem))])
+    blocks.append(at_most([problem.title for problem in outline.problems], _MOST_ENTRIES)[_MOST_ENTRIES:])
+    blocks += [[f"{heading}:", *_indented(at_most(lines, _MOST_ENTRIES))] for heading, lines in side_notes(outline)]
+    if outline.ran:
+        blocks.append(at_most(aligned(PROCESS_COLUMNS, process_rows(outline.ran)), _MOST_ENTRIES + 1))
+    blocks.append([one_line(run.description or "")])
+    if limits := [one_line(f"{fact.label}: {fact.text}") for fact in wording.limits(run)]:
+        blocks.append(["Limits applied:", *_indented(at_most(limits, _MOST_ENTRIES))])
+    blocks.append([one_line(f"{fact.label}: {fact.text}") for fact in wording.facts(run)])
+    blocks.append([f"To repeat the run: {one_line(run.command)}"] if run.command else [])
+    return "\n\n".join("\n".join(clip(line, 2000) for line in block) for block in blocks if any(block)) + "\n"
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

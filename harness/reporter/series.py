@@ -1,0 +1,69 @@
+"""A history, as `harness history` prints it."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from harness.model.units import format_amount, format_rate, plural
+from harness.reporter.terminal import Printer
+from harness.reporter.text import clip, listing, one_line
+
+_RUNS_PRINTED = 30
+
+_Run = dict[str, Any]
+
+
+def print_series(runs: list[_Run]) -> None:
+    out = Printer()
+    series: defaultdict[str, list[_Run]] = defaultdict(list)
+    for run in runs:
+        series[one_line(f"{run['name']} ({run['cadence']})" if run["cadence"] else run["name"])].append(run)
+    if not series:
+        out.line("The history holds no run yet.")
+    for title, members in series.items():
+        shown = members[-_RUNS_PRINTED:]
+        rest = f"; these are the last {len(shown)}, and --json prints all" if len(shown) < len(members) else ""
+        out.line(f"{title}: {plural(len(members), 'run')}{rest}")
+        out.table(
+            ("Started (UTC)", "Commit", "Verdict", "What failed"), [(*_when(run), *_outcome(run)) for run in shown]
+        )
+        for (workload, process, resource), rows in _figures(shown).items():
+            out.line()
+            out.line(one_line(f"{workload} / {process}: {resource}"))
+            out.table(("Started (UTC)", "Commit", "Verdict", "Level", "Peak", "Rate", "Unlike the last"), rows)
+        out.line()
+
+
+def _when(run: _Run) -> tuple[str, str]:
+    commit = run["commit"]["sha"][:12] + ("+changes" if run["commit"]["dirty"] else "") if run["commit"] else ""
+    return f"{datetime.fromisoformat(run['started']):%Y-%m-%d %H:%M}", commit
+
+
+def _outcome(run: _Run) -> tuple[str, str]:
+    bad = [verdict["workload"] for verdict in run["verdicts"] if verdict["status"] in ("fail", "error")]
+    return run["status"].upper(), listing([clip(name, 60) for name in dict.fromkeys(bad)], 3)
+
+
+def _figures(runs: list[_Run]) -> dict[tuple[str, str, str], list[tuple[str, ...]]]:
+    """Memory always, and a count only where it changed or failed."""
+    found: defaultdict[tuple[str, str, str], list[tuple[_Run, dict[str, Any]]]] = defaultdict(list)
+    for run in runs:
+        for figure in run["figures"]:
+            found[figure["workload"], figure["process"], figure["resource"]].append((run, figure))
+    return {
+        key: [_row(*entry, *entries[-1]) for entry in entries]
+        for key, entries in found.items()
+        if key[2] in ("memory", "gpu") or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
+    }
+
+
+def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[str, Any]) -> tuple[str, ...]:
+    resource = figure["resource"]
+    rate = "" if figure["rate"] is None else format_rate(figure["rate"], resource, figure["per"] or "second")
+    unlike = [
+        "another machine" if run["machine_kind"] != last_run["machine_kind"] else "",
+        "other settings" if figure["settings"] != last_figure["settings"] else "",
+    ]
+    verdict = "" if figure["status"] == "skipped" else figure["status"].upper()
+    amounts = (format_amount(figure[name], resource) for name in ("level", "peak"))
+    return (*_when(run), verdict, *amounts, rate, ", ".join(filter(None, unlike)))

@@ -1,0 +1,102 @@
+"""summary.md, for a CI job's page: failures first, and no pictures, which GitHub would strip."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+from harness.model.history import Change, Step
+from harness.model.status import Status
+from harness.model.units import plural
+from harness.reporter import wording
+from harness.reporter.outline import Outline, Problem
+from harness.reporter.plain import PROCESS_COLUMNS, at_most, process_rows, side_notes, without_empty_columns
+from harness.reporter.text import clip, last_lines, markdown, markdown_block, web_link
+
+MOST_BYTES = 1_000_000  # GitHub drops a step's summary whole above 1 MiB
+_UNFOLDED = 10
+_ICONS = {Status.ERROR: "🟣", Status.FAIL: "🔴", Status.INCONCLUSIVE: "🟡", Status.PASS: "🟢", Status.SKIPPED: "⚪"}
+
+
+def summary(outline: Outline, most_bytes: int = MOST_BYTES) -> str:
+    """Shorter lists until it fits."""
+    for halvings in count():
+        most = 1024 >> halvings
+        text = "\n\n".join(_blocks(outline, most)) + "\n"
+        if len(text.encode()) <= most_bytes or not most:
+            break
+    return text
+
+
+def _blocks(outline: Outline, most: int) -> Iterator[str]:
+    run = outline.run
+    yield f"## {_ICONS[run.status]} {_text(wording.subject(run))}"
+    yield f"**{_text(outline.headline)}.** {_text(run.reason or '')}".rstrip()
+    problems = outline.problems[:most]
+    for problem in problems[:_UNFOLDED]:
+        yield from _problem(problem)
+    if rest := problems[_UNFOLDED:]:
+        yield _folded(plural(len(rest), "more problem"), (block for problem in rest for block in _problem(problem)))
+    if len(outline.problems) > most:
+        yield f"... and {plural(len(outline.problems) - most, 'more problem')}, in index.html."
+    for heading, lines in side_notes(outline):
+        bullets = "\n".join(f"- {_text(line)}" for line in at_most(lines, most))
+        yield (
+            f"### {heading}\n\n{bullets}"
+            if len(lines) <= _UNFOLDED
+            else _folded(f"{heading} ({len(lines)})", [bullets])
+        )
+    if rows := list(process_rows(outline.ran)):
+        figures = _table(PROCESS_COLUMNS, rows, most)
+        yield (
+            f"### Figures\n\n{figures}"
+            if len(rows) <= 3 * _UNFOLDED
+            else _folded(f"Figures: {outline.tally}", [figures])
+        )
+    for workload in [workload for workload in outline.ran if workload.tasks][:most]:
+        yield f"### The hungriest tasks of {_text(workload.name)}"
+        yield _table(wording.TASK_COLUMNS, [wording.task_cells(task) for task in workload.tasks], min(most, _UNFOLDED))
+    yield "### About this run"
+    if run.description:
+        yield _text(run.description)
+    for facts in (wording.limits(run)[:most], wording.facts(run)):
+        if facts:
+            yield "\n".join(f"- **{_text(fact.label)}:** {_link(_text(fact.text), fact.url)}" for fact in facts)
+    if run.command:
+        yield markdown_block(clip(run.command, 2000))
+
+
+def _problem(problem: Problem) -> Iterator[str]:
+    yield f"### {problem.status.upper()}: {_text(problem.title)}"
+    yield _text(problem.message)
+    if problem.finding:
+        yield f"**Why:** {_text(wording.finding_sentence(problem.finding))}"
+        if problem.finding.source_line:
+            yield markdown_block(clip(problem.finding.source_line, 300))
+    if problem.change:
+        yield f"**History:** {_news(problem.change)}"
+    for name, tail in problem.logs[:3]:
+        yield f"The log of {_text(name)} ends:"
+        yield markdown_block(last_lines(tail, 15))
+
+
+def _news(news: Change | Step) -> str:
+    url = web_link(news.diff_url)
+    return _text(news.message) + (f" {_link('See the difference.', url)}" if url else "")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> str:
+    names, *cells = without_empty_columns(header, rows)
+    lines = ["| " + " | ".join(map(_text, row)) + " |" for row in (names, *cells[:most])]
+    lines.insert(1, "|" + " --- |" * len(names))
+    return "\n".join(lines) + (f"\n\n... and {len(rows) - most:,} more, in index.html." if len(rows) > most else "")
+
+
+def _folded(title: str, blocks: Iterable[str]) -> str:
+    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"])
+
+
+def _link(text: str, url: str | None) -> str:
+    return f"[{text.replace('[', '&#91;').replace(']', '&#93;')}]({url})" if url else text
+
+
+def _text(text: str) -> str:
+    return markdown(clip(text, 2000))

@@ -1,0 +1,40 @@
+"""Jinja, set up so that no template can forget to escape."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from harness.model import units
+from harness.reporter import palette, svg, text, wording
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("harness.reporter"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.globals.update(
+        palette=palette,
+        svg=svg,
+        units=units,
+        wording=wording,
+    )
+    environment.filters.update(
+        clip=text.clip, last_lines=text.last_lines, web_link=text.web_link, file_link=text.file_link
+    )
+    return environment
+
+
+def _printable(value: object) -> object:
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

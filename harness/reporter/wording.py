@@ -1,0 +1,240 @@
+"""The words that the reports share."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from harness.model.checks import Rule, Warmup
+from harness.model.finding import Finding
+from harness.model.result import ProcessResult, RunResult, TaskKind, WorkloadResult
+from harness.model.status import Status
+from harness.model.units import (
+    RESOURCE_WORDS,
+    format_amount,
+    format_duration,
+    format_number,
+    format_rate,
+    format_size,
+    plural,
+)
+from harness.model.verdict import CheckResult
+from harness.reporter.text import clip, listing, one_line, web_link
+
+OUTCOMES = {
+    Status.ERROR: "in error",
+    Status.FAIL: "failed",
+    Status.INCONCLUSIVE: "inconclusive",
+    Status.PASS: "passed",
+    Status.SKIPPED: "skipped",
+}
+TASK_COLUMNS = ("Kind of task", "Tasks", "Highest memory", "Largest rise", "Mean rise", "Remarks")
+FIGURE_COLUMNS = ("Memory", "Peak", "Max - mean", "Growth")
+FIGURES_EXPLAINED = (
+    "Memory is the level after warm-up. Max - mean is the difference between mean and maximum, beside its limit. "
+    'Growth "under" a rate means that none was found, and that this run would have caught that rate.'
+)
+
+
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    text: str
+    url: str | None = None
+
+
+def title(run: RunResult) -> str:
+    cadence = " ".join(map(capitalized, (run.cadence or "").split()))
+    return one_line(f"{clip(run.name, 150)} Memory Growth {clip(cadence, 40)} Summary")
+
+
+def subject(run: RunResult) -> str:
+    shard = f" (shard {run.shard.index} of {run.shard.count})" if run.shard else ""
+    return f"[{run.status.upper()}] {title(run)}: {run.started.astimezone(UTC):%Y-%m-%d}{shard}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def badge(workload: WorkloadResult, part: ProcessResult | CheckResult | None = None) -> str:
+    """The word for a workload or a part of it: its status, but a control that fails has done its job."""
+    if isinstance(part, ProcessResult) and part.error:
+        return Status.ERROR
+    if part is None:
+        return "caught" if workload.control and workload.status is Status.PASS else workload.status
+    if part.status is Status.SKIPPED:
+        return "unchecked"
+    return "caught" if workload.control and part.status is Status.FAIL else part.status
+
+
+def processes_worst_first(workload: WorkloadResult) -> list[ProcessResult]:
+    return sorted(workload.processes, key=lambda process: (not process.error, process.status.rank))
+
+
+def verdict_rows(workload: WorkloadResult) -> list[tuple[str, ProcessResult | None]]:
+    """A workload's rows in a table. When its verdict is none of its processes', it gets a row of its own."""
+    rows = [(badge(workload, process), process) for process in processes_worst_first(workload)]
+    own = [] if any(word == badge(workload) for word, _ in rows) else [(badge(workload), None)]
+    return [*own, *rows]
+
+
+def check_name(check: CheckResult) -> str:
+    resource = RESOURCE_WORDS[check.resource]
+    return {
+        "growth": f"growth of {resource}",
+        "mean_max": f"mean-vs-max of {resource}",
+        "peak": f"peak of {resource}",
+        "open_files": f"open files matching {check.pattern}",
+    }[check.rule]
+
+
+def breakage(workload: WorkloadResult) -> str:
+    """Why a workload broke, with what each process adds to that."""
+    reason = workload.reason or ""
+    errors = [f"{p.name}: {p.error}" for p in workload.processes if p.error and p.error.rstrip(".") not in reason]
+    return " ".join(filter(None, [reason, *errors])) or "It got no verdict."
+
+
+def remark(workload: WorkloadResult) -> str:
+    """What there is to say of a workload as a whole."""
+    if workload.status is Status.ERROR:
+        return breakage(workload)
+    if badge(workload) == "caught":
+        return workload.reason or "This control leaks on purpose, and a check caught it."
+    return workload.reason or ""
+
+
+def extent(workload: WorkloadResult) -> str:
+    duration = format_duration(workload.duration_s) if workload.duration_s else None
+    return ", ".join(filter(None, [duration, plural(workload.rounds, "round") if workload.rounds else None]))
+
+
+def finding_sentence(finding: Finding) -> str:
+    owner = f" ({finding.owner})" if finding.owner else ""
+    return finding.message or f"{format_amount(finding.amount, finding.resource)} more: {finding.where}{owner}."
+
+
+def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
+    """A process's cells under FIGURE_COLUMNS."""
+    if process is None:
+        return "", "", "", ""
+    resource = "gpu" if "gpu" in process.stats and "memory" not in process.stats else "memory"
+    stats = process.stats.get(resource)
+    if stats is None:
+        return "", "", "", ""
+    checks = {check.rule: check for check in process.checks if check.resource == resource}
+    level = format_size(stats.mean if stats.level is None else stats.level)
+    peak = _against_limit(checks.get("peak")) or format_size(stats.max)
+    return level, peak, _against_limit(checks.get("mean_max")), _growth(checks.get("growth"))
+
+
+def _against_limit(check: CheckResult | None) -> str:
+    if check is None or check.value is None or check.limit is None:
+        return ""
+    return f"{format_size(check.value)} of {format_size(check.limit)}"
+
+
+def _growth(check: CheckResult | None) -> str:
+    if check is None:
+        return ""
+    per = check.per or "second"
+    if check.status is Status.INCONCLUSIVE:
+        return "unclear"
+    if check.status is Status.PASS and check.limit is None:
+        return f"under {format_rate(check.detectable, check.resource, per)}" if check.detectable else "none"
+    return "" if check.value is None else format_rate(check.value, check.resource, per)
+
+
+def task_cells(task: TaskKind) -> tuple[str, ...]:
+    remarks = [
+        task.max_gpu_bytes is not None and f"GPU up to {format_size(task.max_gpu_bytes)}",
+        task.failed and f"{task.failed:,} failed",
+        task.overlapped and f"{task.overlapped:,} overlapped with other tasks",
+    ]
+    sizes = map(format_size, (task.max_bytes, task.max_rise_bytes, task.mean_rise_bytes))
+    return (task.name, f"{task.count:,}", *sizes, ", ".join(remark for remark in remarks if remark))
+
+
+def limits(run: RunResult) -> list[Fact]:
+    """The write-up: each set of limits that was applied, and to whom."""
+    holders: defaultdict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for workload in run.workloads:
+        for process in workload.processes:
+            if process.checks or process.stats:
+                holders[_limits_of(process)][process.name].append(workload.name)
+    return [Fact(_who(processes), text) for text, processes in holders.items()]
+
+
+def _who(workloads_by_process: dict[str, list[str]]) -> str:
+    workloads = list(dict.fromkeys(name for names in workloads_by_process.values() for name in names))
+    where = listing(workloads) if len(workloads) <= 2 else plural(len(workloads), "workload")
+    return f"{listing(list(workloads_by_process))} in {where}"
+
+
+def _limits_of(process: ProcessResult) -> str:
+    judged = {(check.resource, check.rule) for check in process.checks if not check.nothing_to_judge}
+    rules = [rule for rule in process.applied.rules if (rule.resource, rule.name) in judged]
+    if not rules:
+        return "Measured, but not judged."
+    sentences = [_limit(rule, rule.limit) for rule in rules if rule.limit is not None]
+    if steady := [RESOURCE_WORDS[rule.resource] for rule in rules if rule.limit is None]:
+        sentences.append(f"No sustained growth of {listing(steady, conjunction='or')}.")
+    if any(rule.name in ("growth", "mean_max") for rule in rules):
+        sentences.append(_warmup(process.applied.warmup))
+    return " ".join(sentences)
+
+
+def _limit(rule: Rule, limit: float) -> str:
+    resource, amount = RESOURCE_WORDS[rule.resource], format_amount(limit, rule.resource)
+    if rule.name == "mean_max":
+        trim = f", without the highest and lowest {format_number(rule.trim * 100)}% of samples" if rule.trim else ""
+        return f"The difference between mean and maximum of {resource} is at most {amount}{trim}."
+    if rule.name == "peak":
+        return f"The peak of {resource} is at most {amount}."
+    if rule.name == "open_files":
+        return f"At most {amount} files matching {rule.pattern} are open at once."
+    return f"Growth of {resource} is at most {format_rate(limit, rule.resource, rule.per or 'second')}."
+
+
+def _warmup(warmup: Warmup) -> str:
+    if warmup.kind == "auto":
+        return "Warm-up ends where the curve settles."
+    length = {
+        "seconds": format_duration(warmup.amount),
+        "rounds": plural(int(warmup.amount), "round"),
+        "share": f"{format_number(warmup.amount * 100)}% of the samples",
+    }[warmup.kind]
+    return f"Warm-up is the first {length}." if warmup.amount else "There is no warm-up."
+
+
+def facts(run: RunResult) -> list[Fact]:
+    """When, where and on what the run took place."""
+    took = f", took {format_duration(run.duration_s)}" if run.duration_s else ""
+    found = [Fact("Started", moment(run.started) + took)]
+    if run.shard:
+        share = f"{len(run.workloads):,} of {plural(len(run.shard.all_workloads), 'workload')}"
+        found.append(Fact("Shard", f"{run.shard.index} of {run.shard.count}, with {share}"))
+    if commit := run.commit:
+        words = [commit.sha[:12], commit.branch and f"on {commit.branch}", commit.dirty and "with uncommitted changes"]
+        text = " ".join(word for word in words if word) + (f": {commit.subject}" if commit.subject else "")
+        url = commit.repository_url and f"{commit.repository_url}/commit/{commit.sha}"
+        found.append(Fact("Commit", text, web_link(url)))
+    if machine := run.machine:
+        parts = [machine.system, machine.cpu, plural(machine.cores, "core"), format_size(machine.memory_bytes)]
+        parts += [*machine.gpus, f"Python {machine.python}"]
+        found.append(Fact("Machine", f"{machine.host}: {', '.join(filter(None, parts))}"))
+    if run.vars:
+        found.append(Fact("Vars", ", ".join(f"{name}={value}" for name, value in run.vars.items())))
+    if run.ci_url:
+        found.append(Fact("CI run", run.ci_url, web_link(run.ci_url)))
+    cost = []
+    if run.cost_cpu_share is not None:
+        cost.append(f"{format_number(round(run.cost_cpu_share * 100, 2))}% of one core")
+    if run.cost_memory_bytes is not None:
+        cost.append(format_size(run.cost_memory_bytes))
+    used = f", which used {listing(cost)} while sampling" if cost else ""
+    return [*found, Fact("Measured by", f"harness {run.harness_version}{used}")]

@@ -1,0 +1,41 @@
+"""Writes a run's reports into its folder."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from harness.model.errors import HarnessError
+from harness.model.files import write_atomically
+from harness.model.result import RunResult
+from harness.reporter.gallery import Gallery
+from harness.reporter.junit import junit
+from harness.reporter.mail import compose
+from harness.reporter.outline import Outline
+from harness.reporter.page import page
+from harness.reporter.summary import summary
+from harness.reporter.text import listing
+
+PAGE, MAIL, SUMMARY, JUNIT = "index.html", "email.eml", "summary.md", "junit.xml"
+
+
+def write_reports(result: RunResult, folder: Path, *, deadline: float | None = None) -> None:
+    """The cheap ones first. Plots that would not be done by `deadline`, a `time.monotonic()`, are left out."""
+    outline = Outline(result)
+    gallery = cache(lambda: Gallery(outline, folder, deadline))
+    reports: dict[str, Callable[[], str | bytes]] = {
+        SUMMARY: lambda: summary(outline),
+        JUNIT: lambda: junit(outline),
+        PAGE: lambda: page(outline, gallery()),
+        MAIL: lambda: compose(outline, gallery()).as_bytes(),
+    }
+    failures = {}
+    for name, content in reports.items():
+        try:
+            write_atomically(folder / name, content())
+        except OSError as error:
+            failures[name] = error.strerror or str(error)
+    if failures:
+        raise HarnessError(
+            f"Cannot write {listing(list(failures))} in {folder}: {listing(sorted(set(failures.values())))}. "
+            f"What was recorded is kept; once that is mended, run `harness report {folder}`."
+        )
