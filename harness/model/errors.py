@@ -43,4 +43,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(feature: str, package: str, extra: str) -> str:
-    return f"{feature} needs {package}. Install the `{extra}` extra (memory-growth-harness[{extra}]), or {package} itself."
+    return (
+        f"{feature} needs {package}. Install the `{extra}` extra (memory-growth-harness[{extra}]), or {package} itself."
+    )

@@ -3,6 +3,7 @@
 Every later release must read what this one writes, so a new field needs a default.
 """
 
+import re
 from datetime import datetime
 from typing import Literal
 
@@ -53,6 +54,13 @@ class Control(BaseModel):
     """`expect: fail`. With a `check` ("leak.memory.growth"), only that one counts."""
 
     check: str | None = None
+
+
+def names_check(wanted: str, process: str, resource: str, rule: str) -> bool:
+    """Whether a control's "leak.memory.growth" means this check. It may stop short, and a name covers its replicas."""
+    names = {process, re.sub(r"-\d+$", "", process)}
+    endings = ["", f".{resource}", f".{resource}.{rule}", *([f".{rule}"] if rule == "open_files" else [])]
+    return any(wanted == name + ending for name in names for ending in endings)
 
 
 class TaskKind(BaseModel):

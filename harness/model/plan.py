@@ -1,0 +1,118 @@
+"""A scenario after validation and expansion: exactly what the runner will do."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from signal import Signals
+from typing import Literal
+
+from harness.model.checks import Checks
+from harness.model.result import Control, MailSettings, Role
+from harness.model.template import Command, Template
+
+DEFAULT_INTERVAL_S = 0.5
+SHORTEST_INTERVAL_S = 0.001
+DEFAULT_READY_TIMEOUT_S = 60.0
+DEFAULT_GRACE_S = 10.0
+
+
+@dataclass(frozen=True)
+class Ready:
+    kind: Literal["http", "tcp", "log", "command"]
+    target: Template | Command
+    timeout_s: float = DEFAULT_READY_TIMEOUT_S
+
+
+@dataclass(frozen=True)
+class Stop:
+    signal: Signals = Signals.SIGTERM
+    grace_s: float = DEFAULT_GRACE_S
+    command: Command | None = None
+
+
+@dataclass(frozen=True)
+class ProcessPlan:
+    name: str
+    role: Role
+    command: Command
+    checks: Checks
+    cwd: Template | None = None  # relative to the workload's folder
+    env: Mapping[str, Template] = field(default_factory=dict)
+    ready: Ready | None = None
+    stop: Stop = Stop()
+    pid: Template | Command | None = None  # a file, or a command, that gives the real process's id
+    tree: bool = True
+    exit_codes: tuple[int, ...] = (0,)
+    sampler: Literal["proc", "massif"] = "proc"
+
+
+@dataclass(frozen=True)
+class Rounds:
+    count: int | None = None  # None: as many as fit in the duration
+    marker: re.Pattern[str] | None = None  # None: the harness runs the clients once for each round
+    source: str | None = None  # the process that prints the marker
+    timeout_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Duration:
+    min_s: float
+    max_s: float
+
+
+@dataclass(frozen=True)
+class WorkloadPlan:
+    """Fields that are left out of the repr are left out of the digest."""
+
+    name: str
+    servers: tuple[ProcessPlan, ...] = ()
+    clients: tuple[ProcessPlan, ...] = ()
+    interval_s: float = DEFAULT_INTERVAL_S
+    duration: Duration | None = None
+    rounds: Rounds | None = None
+    setup: tuple[Command, ...] = ()
+    teardown: tuple[Command, ...] = ()
+    env: Mapping[str, Template] = field(default_factory=dict)
+    timeout_s: float | None = field(default=None, repr=False)
+    abort_above_bytes: float | None = field(default=None, repr=False)
+    control: Control | None = field(default=None, repr=False)
+    skip: str | None = field(default=None, repr=False)
+    description: str | None = field(default=None, repr=False)
+    folder: Path = field(default=Path(), repr=False)  # of the file that declares it
+    ports: tuple[str, ...] = field(default=(), repr=False)  # the slots to fill with free ports
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by slot name
+
+    @property
+    def processes(self) -> tuple[ProcessPlan, ...]:
+        return self.servers + self.clients
+
+    @property
+    def stated_seconds(self) -> float | None:
+        """How long it takes at most, where the scenario says so."""
+        if self.skip:
+            return 0
+        return self.duration.max_s if self.duration else None
+
+    @property
+    def digest(self) -> str:
+        return _digest(repr(self))
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    workloads: tuple[WorkloadPlan, ...]
+    cadence: str | None = None
+    description: str | None = None
+    email: MailSettings | None = None
+    vars: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def digest(self) -> str:
+        return _digest(repr((self.name, [(workload, workload.skip) for workload in self.workloads])))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]

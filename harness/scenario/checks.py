@@ -1,0 +1,143 @@
+"""The `checks:` key, and how the scenario's, a workload's and a process's override each other."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from harness.model.checks import DEFAULT_RULES, Checks, Origin, Rule, Warmup, parse_trim, parse_warmup
+from harness.model.units import RESOURCES, Axis, Resource, parse_count, parse_rate, parse_size
+from harness.scenario.fields import OFF, ON, SCALAR, STRING, SWITCH, Parsed, Short, Spec, Switch
+from harness.scenario.nodes import Node, Table, table_at, text_at
+from harness.scenario.scope import Scope
+
+Off = Literal["off"]
+
+
+def _or_off(parse: Callable[[str], Any]) -> Parsed:
+    return Parsed(lambda text: "off" if text.lower() in OFF else parse(text), 0, SCALAR)
+
+
+def _parse_growth(text: str, resource: str) -> Off | tuple[float | None, Axis | None]:
+    if text.lower() in OFF:
+        return "off"
+    return (None, None) if text.lower() in ON else parse_rate(text, resource)
+
+
+def _whole_mean_max(node: Node) -> Node:
+    """`mean_max: 1MB` replaces the inherited rule, trim and all."""
+    return node if isinstance(node, Table) else table_at({"limit": node, "trim": text_at("0%", node)}, node)
+
+
+def _switched(node: Node) -> Node:
+    return node if isinstance(node, Table) else table_at({"enabled": node}, node)
+
+
+Growth = Off | tuple[float | None, Axis | None] | None
+Trim = Annotated[float | None, Parsed(parse_trim, 0, STRING)]
+_MEAN_MAX, _SWITCHED = Short(_whole_mean_max, SCALAR), Short(_switched, SWITCH)
+
+
+class SizeMeanMax(Spec):
+    limit: Annotated[float | Off | None, _or_off(parse_size)] = Field(None, description="A size, such as 150MB.")
+    trim: Trim = Field(None, description="The share of the highest and of the lowest samples to drop, such as 5%.")
+
+
+class CountMeanMax(SizeMeanMax):
+    limit: Annotated[float | Off | None, _or_off(parse_count)] = Field(None, description="A count.")
+
+
+class SizeRules(Spec):
+    enabled: Switch = Field(True, description="false drops the inherited rules. `memory: off` is short for it.")
+    mean_max: Annotated[SizeMeanMax | None, _MEAN_MAX] = Field(
+        None, description="Fails when, after warm-up, the maximum exceeds the mean by more than this."
+    )
+    peak: Annotated[float | Off | None, _or_off(parse_size)] = Field(
+        None, description="Fails when the maximum of the whole run exceeds this."
+    )
+    growth: Annotated[Growth, Parsed(partial(_parse_growth, resource="memory"), (None, None), SWITCH)] = Field(
+        None, description="on, off, or the rate to allow: 5MB/h, 100KB/round."
+    )
+
+
+class CountRules(SizeRules):
+    mean_max: Annotated[CountMeanMax | None, _MEAN_MAX] = Field(None, description="As for memory, with a count.")
+    peak: Annotated[float | Off | None, _or_off(parse_count)] = Field(None, description="The most at any time.")
+    growth: Annotated[Growth, Parsed(partial(_parse_growth, resource="fds"), (None, None), SWITCH)] = Field(
+        None, description="on, off, or the rate to allow: 10/h, 1/round."
+    )
+
+
+class ChecksSpec(Spec):
+    enabled: Switch = Field(True, description="false drops the inherited rules. `checks: off` is short for it.")
+    warmup: Annotated[Warmup | None, Parsed(parse_warmup, Warmup(), SCALAR)] = Field(
+        None, description="auto, a time (30s), rounds (3 rounds) or a share of the samples (20%)."
+    )
+    memory: Annotated[SizeRules | None, _SWITCHED] = Field(None, description="Anonymous and shared memory, and swap.")
+    gpu: Annotated[SizeRules | None, _SWITCHED] = Field(None, description="GPU memory.")
+    fds: Annotated[CountRules | None, _SWITCHED] = Field(None, description="Open descriptors.")
+    threads: Annotated[CountRules | None, _SWITCHED] = Field(None, description="Threads.")
+    open_files: dict[str, Annotated[float | Off, _or_off(parse_count)]] = Field(
+        {}, description="For each pattern, the most matching regular files that may be open at once."
+    )
+
+
+ChecksField = Annotated[ChecksSpec | None, _SWITCHED]
+Layer = tuple[Origin, ChecksSpec | None]
+_Rules = dict[tuple[Resource, str], Rule]
+
+
+def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
+    """The outermost layer comes first."""
+    warmup = Warmup()
+    rules: _Rules = {(rule.resource, rule.name): rule for rule in DEFAULT_RULES}
+    for origin, spec in layers:
+        if spec is None:
+            continue
+        if not spec.enabled:
+            rules.clear()
+        elif spec.has("enabled"):
+            rules = {(rule.resource, rule.name): rule for rule in DEFAULT_RULES} | rules
+        warmup = spec.warmup or warmup
+        for resource in RESOURCES:
+            if written := getattr(spec, resource):
+                _override(rules, resource, written, origin, scope)
+        for pattern, most in spec.open_files.items():
+            rules.pop(("fds", f"open_files {pattern}"), None)
+            if not pattern or not pattern.isprintable():
+                scope.report(spec.at("open_files"), 'an open_files pattern is one line of text, such as "*.log"')
+            elif most != "off":
+                rule = Rule(resource="fds", name="open_files", limit=most, pattern=str(pattern), origin=origin)
+                rules["fds", f"open_files {pattern}"] = rule
+    order = ("mean_max", "peak", "growth", "open_files")
+    ranked = sorted(rules.values(), key=lambda rule: (RESOURCES.index(rule.resource), order.index(rule.name)))
+    return Checks(warmup=warmup, rules=tuple(ranked))
+
+
+def _override(rules: _Rules, resource: Resource, spec: SizeRules, origin: Origin, scope: Scope) -> None:
+    def put(name: Literal["mean_max", "peak", "growth"], limit: float | Off | None, **settings: Any) -> None:
+        if limit == "off":
+            rules.pop((resource, name), None)
+        else:
+            rules[resource, name] = Rule(resource=resource, name=name, limit=limit, origin=origin, **settings)
+
+    if not spec.enabled:
+        for name in ("mean_max", "peak", "growth"):
+            put(name, "off")
+    elif spec.has("enabled") and (resource, "growth") not in rules:
+        put("growth", None)
+    if spec.peak is not None:
+        put("peak", spec.peak)
+    if spec.growth == "off":
+        put("growth", "off")
+    elif spec.growth is not None:
+        put("growth", spec.growth[0], per=spec.growth[1])
+    if spec.mean_max is not None:
+        inherited = rules.get((resource, "mean_max"))
+        limit, trim = spec.mean_max.limit, spec.mean_max.trim
+        if inherited:
+            limit, trim = inherited.limit if limit is None else limit, inherited.trim if trim is None else trim
+        if limit is None:
+            scope.report(spec.at("mean_max"), "mean_max has no limit and inherits none; add one, as in {limit: 150MB}")
+        put("mean_max", limit, trim=trim or 0)

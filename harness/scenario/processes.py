@@ -1,0 +1,112 @@
+"""One server or client of a scenario, as the processes to run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from harness.model.plan import ProcessPlan, Ready, Stop
+from harness.model.template import Command, Template
+from harness.scenario.checks import Layer, resolve_checks
+from harness.scenario.commands import container_tool, parse_command
+from harness.scenario.fields import parse_regex
+from harness.scenario.nodes import Text
+from harness.scenario.scope import Scope
+from harness.scenario.spec import ClientSpec, ReadySpec, ServerSpec, StopSpec
+
+
+def plan_replicas(spec: ClientSpec, layers: list[Layer], scope: Scope) -> list[ProcessPlan]:
+    if spec.replicas is None:
+        return [_plan(spec, spec.name, layers, scope)]
+    numbers = range(1, spec.replicas + 1)
+    return [_plan(spec, f"{spec.name}-{number}", layers, scope.add({"replica": str(number)})) for number in numbers]
+
+
+def plan_env(env: Mapping[str, Text], scope: Scope) -> dict[str, Template]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[^=\0]+", name):
+            scope.report(value, f'"{name}" cannot name an environment variable; write NAME: value')
+    return {str(name): scope.template(value) for name, value in env.items()}
+
+
+def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> ProcessPlan:
+    ready = spec.ready if isinstance(spec, ServerSpec) else None
+    plan = ProcessPlan(
+        name=name,
+        role="server" if isinstance(spec, ServerSpec) else "client",
+        command=parse_command(spec.command, spec.shell, scope),
+        checks=resolve_checks([*layers, ("process", spec.checks)], scope),
+        cwd=None if spec.cwd is None else scope.template(spec.cwd),
+        env=plan_env(spec.env, scope),
+        ready=None if ready is None else _ready(ready, spec.shell, scope),
+        stop=Stop() if spec.stop is None else _stop(spec.stop, spec.shell, scope),
+        pid=_pid(spec, scope),
+        tree=spec.tree,
+        exit_codes=tuple(spec.exit_codes),
+        sampler=spec.sampler,
+    )
+    _refuse_wrong_process(spec, plan, scope)
+    return plan
+
+
+def _refuse_wrong_process(spec: ClientSpec, plan: ProcessPlan, scope: Scope) -> None:
+    """Each of these would measure something other than the program, and pass."""
+    if plan.sampler == "massif" and (plan.command.shell or spec.pid):
+        scope.report(spec.at("sampler"), "massif would measure the shell or launcher; run the program directly")
+    if spec.pid or not plan.checks.rules:
+        return
+    if tool := container_tool(plan.command):
+        scope.report(
+            spec.at("command"),
+            f"this would measure the {tool} launcher, not the container; name the real process with "
+            f"pid: {{command: \"{tool} inspect -f '{{{{.State.Pid}}}}' NAME\"}}, or set checks: off",
+        )
+    elif plan.command.shell and not plan.tree and not re.search(r"\bexec\s", repr(plan.command)):
+        scope.report(spec.at("tree"), "tree: false would measure only the shell; start the program with `exec`")
+
+
+def _ready(spec: ReadySpec, shell: bool, scope: Scope) -> Ready | None:
+    if sum(map(spec.has, ("http", "tcp", "log", "command"))) != 1:
+        scope.report(spec.at(), "ready takes one probe; give exactly one of http, tcp, log and command")
+        return None
+    if spec.command is not None:
+        return Ready("command", parse_command(spec.command, shell, scope), spec.timeout)
+    source = next(text for text in (spec.http, spec.tcp, spec.log) if text is not None)
+    before = len(scope.slips)
+    ready = Ready(
+        "http" if spec.has("http") else "tcp" if spec.has("tcp") else "log", scope.template(source), spec.timeout
+    )
+    if len(scope.slips) == before and isinstance(ready.target, Template):
+        try:
+            _check_target(ready.kind, ready.target.fill(defaultdict(lambda: "1")))
+        except ValueError as error:
+            scope.report(source, f"{ready.kind}: {error}")
+    return ready
+
+
+def _check_target(kind: str, target: str) -> None:
+    if kind == "log":
+        parse_regex(target)
+    elif kind == "http":
+        url = urlsplit(target)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in target:
+            raise ValueError(f'"{target}" is not a URL; write for example http://127.0.0.1:8000/ready')
+    elif not re.fullmatch(r"(?:[^\s/]+:)?[0-9]{1,5}", target) or not 0 < int(target.rpartition(":")[2]) < 2**16:
+        raise ValueError(f'"{target}" is not an address; write HOST:PORT or a PORT, such as 127.0.0.1:8000')
+
+
+def _stop(spec: StopSpec, shell: bool, scope: Scope) -> Stop:
+    if spec.has("signal") and spec.has("command"):
+        scope.report(spec.at(), "stop takes a signal or a command; keep one")
+    return Stop(spec.signal, spec.grace, None if spec.command is None else parse_command(spec.command, shell, scope))
+
+
+def _pid(spec: ClientSpec, scope: Scope) -> Template | Command | None:
+    if spec.pid is None:
+        return None
+    if spec.pid.file is not None and spec.pid.command is None:
+        return scope.template(spec.pid.file)
+    if spec.pid.command is not None and spec.pid.file is None:
+        return parse_command(spec.pid.command, spec.shell, scope)
+    scope.report(spec.at("pid"), "pid takes a file or a command; give exactly one")
+    return None
