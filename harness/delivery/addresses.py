@@ -43,7 +43,7 @@ def _parse(text: str) -> tuple[Address, ...]:
         return ()
     try:
         header = default.header_factory("To", text)
-        addresses: tuple[Address, ...] = header.addresses  # type: ignore[attr-defined]
+        addresses: tuple[Address, ...] = header.addresses
         whole = text.isprintable() and not header.defects and all(a.username and a.domain for a in addresses)
     except (ValueError, IndexError, AttributeError, MessageError):  # the parser raises all of these on odd input
         whole = False

@@ -36,6 +36,8 @@ def upload(folder: Path, url: str, run_id: str) -> str:
         name = folder.resolve().name
         if _holds_another_run(store, f"{root}/{name}/{_LAST}", run_id):
             name += f"-{re.sub(r'[^A-Za-z0-9-]', '', run_id)}"
+        if "file" in store.protocol and Path(root, name).resolve() == folder.resolve():
+            return str(folder)  # copying a file onto itself would empty it
         # A link that a workload left could lead to any file on this machine.
         files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
         for path in sorted(files, key=lambda path: path == folder / _LAST):

@@ -8,15 +8,15 @@ from harness.history.review import review
 from harness.model.errors import InputError
 from harness.model.result import RunResult
 
-_NOT_ADDED = "This run was not added to the history. "
+NOT_ADDED = "This run was not added to the history. "
 
 
 def add_to_history(result: RunResult, path: Path) -> None:
     """Records the run and sets `result.history`. Trouble with the file becomes a note, and costs the run nothing."""
-    result.notes = [note for note in result.notes if not note.startswith(_NOT_ADDED)]
+    result.notes = [note for note in result.notes if not note.startswith(NOT_ADDED)]
     if result.shard and result.shard.count > 1:
         result.notes.append(
-            f"{_NOT_ADDED}It is one shard; `harness report SHARD... --history FILE` adds them as one run."
+            f"{NOT_ADDED}It is one shard; `harness report SHARD... --history FILE` adds them as one run."
         )
         return
     try:
@@ -24,6 +24,6 @@ def add_to_history(result: RunResult, path: Path) -> None:
             add(database, result)
             history = review(database, result)
     except InputError as error:
-        result.notes.append(f"{_NOT_ADDED}{error}")
+        result.notes.append(f"{NOT_ADDED}{error}")
     else:
         result.history = history

@@ -1,5 +1,6 @@
 """What a plot shows, in coordinates from 0 to 1. The page draws it as SVG and the mail as PNG."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from harness.model.columns import OPEN_FILES
+from harness.model.history import PastRun, Trend
 from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
 from harness.model.status import Status, worst
@@ -18,6 +20,7 @@ from harness.reporter.wording import capitalized
 
 Kind = Literal["curve", "base", "mean", "limit", "peak", "fit"]
 Points = list[tuple[float, float]]
+_Level = tuple[Kind, str, float | None, float]  # a horizontal line: its label, from where, and how high
 
 _MOST_ROUND_MARKS = 40
 _LIMIT_REACH = 4  # a limit further above the curve than this many times its height would flatten it
@@ -36,6 +39,7 @@ class Chart:
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     strokes: list[Stroke]
+    checks: Sequence[CheckResult] = ()
     status: Status = Status.SKIPPED  # the worst of the checks on it
     warmup: float | None = None
     warmup_label: str = ""
@@ -80,6 +84,30 @@ def overlay(key: str, base: Recording, new: Recording, columns: int) -> Chart:
     )
 
 
+def across_runs(trend: Trend, runs: Sequence[PastRun]) -> Chart | None:
+    """Level and peak in the runs that are comparable with this one."""
+    figures: tuple[tuple[Kind, str, list[float | None]], ...] = (
+        ("base", "peak", trend.peak),
+        ("curve", "level", trend.level),
+    )
+    lines = [
+        (kind, label, [(i, value) for i, value in enumerate(values) if value is not None and i not in trend.unlike])
+        for kind, label, values in figures
+    ]
+    known = [point for *_, points in lines for point in points]
+    if len({index for index, _ in known}) < 2:
+        return None
+    (first, last), (low, high) = ((min(column), max(column)) for column in zip(*known, strict=True))
+    x, y = Scale(first, last), _padded(low, high, _least_span(high, trend.resource, 0.1))
+    marked = range(int(last), int(first) - 1, -math.ceil((last - first) / 4))
+    return Chart(
+        title=f"{capitalized(RESOURCE_WORDS[trend.resource])} across runs",
+        x_ticks=[(x(index), f"{runs[index].started:%b %d}") for index in reversed(marked)],
+        y_ticks=amount_ticks(y, trend.resource),
+        strokes=[Stroke(kind, label, [(x(i), y(value)) for i, value in points]) for kind, label, points in lines],
+    )
+
+
 def _series_key(check: CheckResult) -> str:
     return f"{OPEN_FILES}{check.pattern}" if check.rule == "open_files" else check.resource
 
@@ -111,7 +139,7 @@ def _chart(
     steady = values[min(int(np.searchsorted(position, cut)), len(values) - 1) :]
     status = worst(check.status for check in checks)
     levels = list(_levels(checks, resource, cut, steady, float(values.max())))
-    y = _value_scale(values, steady, [value for kind, _, _, value in levels], resource, zoom=status is Status.FAIL)
+    y = _value_scale(values, steady, levels, resource, zoom=status is Status.FAIL)
 
     strokes = [Stroke("curve", "", _thin(position, values, x, y, columns))]
     for kind, label, since, value in levels:
@@ -129,6 +157,7 @@ def _chart(
         x_ticks=position_ticks(x, recording.axis),
         y_ticks=amount_ticks(y, resource),
         strokes=strokes,
+        checks=checks,
         status=status,
         warmup=min(x(cut), 1) if warm else None,
         warmup_label=f"warm-up, {format_span(cut - start, recording.axis)}" if warm else "",
@@ -139,8 +168,7 @@ def _chart(
 
 def _levels(
     checks: Sequence[CheckResult], resource: str, cut: float, steady: Floats, highest: float
-) -> Iterator[tuple[Kind, str, float | None, float]]:
-    """The horizontal lines: kind, label, from where, and how high."""
+) -> Iterator[_Level]:
     mean = next((check.mean for check in checks if check.mean is not None), float(steady.mean()))
     yield "mean", f"mean {format_amount(mean, resource)}", cut, mean
     for check in checks:
@@ -155,14 +183,14 @@ def _levels(
             yield "peak", f"peak between samples {format_amount(check.value, resource)}", None, check.value
 
 
-def _value_scale(values: Floats, steady: Floats, levels: Sequence[float], resource: str, *, zoom: bool) -> Scale:
+def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], resource: str, *, zoom: bool) -> Scale:
     """A healthy curve's noise is not blown up to look like a trend; a failing one's start-up does not hide its rise."""
-    low, high = float(values.min()), float(values.max())
+    low, high = float(values.min()), max([float(values.max()), *(at for kind, *_, at in levels if kind == "peak")])
     least = _least_span(high, resource, 0.01 if zoom else 0.1)
     if zoom:
         low = max(low, float(steady.min()) - max(float(np.ptp(steady)), least) / 2)
     reach = high + _LIMIT_REACH * max(high - low, least)
-    within = [level for level in levels if level <= reach]
+    within = [at for *_, at in levels if at <= reach]
     return _padded(min([low, *within]), max([high, *within]), least)
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from harness import flamegraph
 from harness.formats.samples import load_recording
 from harness.model.errors import InputError
+from harness.model.history import RunHistory, Step
 from harness.model.result import ProcessResult, WorkloadResult
-from harness.reporter.chart import Chart, charts_of
-from harness.reporter.outline import Outline
+from harness.reporter.chart import Chart, across_runs, charts_of
+from harness.reporter.outline import Outline, Problem
 from harness.reporter.wording import processes_worst_first
 
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
@@ -30,12 +31,27 @@ class Gallery:
     def __init__(self, outline: Outline, folder: Path, deadline: float | None = None) -> None:
         self._folder, self._deadline = folder, deadline
         self._flame_graphs = 0
+        self._history = outline.run.history or RunHistory()
         processes = [(workload, process) for workload in outline.ran for process in processes_worst_first(workload)]
         self._columns = columns_for(len(processes))
         self._pictures = {id(process): self._draw(workload, process) for workload, process in processes}
 
     def of(self, process: ProcessResult) -> Pictures:
         return self._pictures[id(process)]
+
+    def evidence(self, problem: Problem) -> Chart | None:
+        """The plot that shows a failed check."""
+        charts = self.of(problem.process).charts if problem.process else []
+        return next((chart for chart in charts if problem.check in chart.checks), None)
+
+    def of_step(self, step: Step) -> Chart | None:
+        return self.across_runs(step.workload, step.process, step.resource)
+
+    def across_runs(self, workload: str, process: str, resource: str) -> Chart | None:
+        for trend in self._history.trends:
+            if (trend.workload, trend.process, trend.resource) == (workload, process, resource):
+                return across_runs(trend, self._history.runs)
+        return None
 
     def has_time_for(self, seconds: float) -> bool:
         return self._deadline is None or time.monotonic() + seconds < self._deadline

@@ -10,7 +10,7 @@ from harness.model.status import Status
 from harness.reporter import wording
 from harness.reporter.outline import Outline
 from harness.reporter.plain import explanation
-from harness.reporter.text import one_line, printable
+from harness.reporter.text import displayable, one_line
 
 _TAGS = {Status.ERROR: "error", Status.FAIL: "failure", Status.INCONCLUSIVE: "skipped", Status.SKIPPED: "skipped"}
 
@@ -36,7 +36,7 @@ def junit(outline: Outline) -> bytes:
             case = SubElement(suite, "testcase", classname=classname, name=one_line(unique))
             case.set("time", f"{(seconds or 0) / len(cases):.3f}")
             detail = SubElement(case, _TAGS.get(status, "system-out"))
-            detail.text = printable(text)
+            detail.text = displayable(text)
             if status in _TAGS:
                 detail.set("message", one_line(text.split("\n")[0]))
         _count(suite)

@@ -1,59 +1,59 @@
 """The mail: a text part, and HTML of tables and inline styles with its plots attached."""
 
-from dataclasses import dataclass
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, make_msgid
 from itertools import count
 
-from harness.model.result import ProcessResult, WorkloadResult
+from harness.model.history import Step
 from harness.model.status import Status
 from harness.reporter import wording
 from harness.reporter.chart import Chart
 from harness.reporter.gallery import OUT_OF_TIME, Gallery
-from harness.reporter.outline import Outline
+from harness.reporter.outline import Outline, Problem
 from harness.reporter.plain import mail_text
 from harness.reporter.templating import render
 
 _MOST_HTML_BYTES = 80_000  # Gmail clips near 102 KB, and the transfer encoding adds to this
-_MOST_PLOTS = 24
+_MOST_ROWS = 40
+_MOST_PLOTS, _FEW_PLOTS = 24, 6
 _FIRST_PLOT_S, _NEXT_PLOT_S = 1.0, 0.1  # the first one imports matplotlib
-_DOMAIN = "harness.invalid"
+_DOMAIN = "harness.invalid"  # short, too: a longer Content-ID would be folded into encoded words
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plot:
-    workload: WorkloadResult
-    process: ProcessResult
+    name: str
     chart: Chart
-    content_id: str
-    png: bytes
+    beside: Problem | Step | None = None  # else it stands among the other plots at the end
+    badge: str | None = None
+    caption: str = ""
+    # Unique to the mail, or Gmail shows an earlier one's plots within a conversation.
+    content_id: str = field(default_factory=lambda: f"{uuid.uuid4().hex}@{_DOMAIN}")
 
 
 def compose(outline: Outline, gallery: Gallery) -> EmailMessage:
     """Without sender and recipients: those are added when it is sent."""
-    wanted = _charts(outline, gallery)
-    # A long suite's healthy curves would only bury the others.
-    if len(wanted) > _MOST_PLOTS:
-        troubled = [
-            entry for entry in wanted if entry[2].status in (Status.FAIL, Status.INCONCLUSIVE) or entry[1].error
-        ]
-        chosen = (troubled or wanted)[: _MOST_PLOTS // 3]
-    else:
-        chosen = wanted
-    plots = _draw(chosen, gallery)
-    late = len(plots) < len(chosen) or any(
+    urgent = _urgent_plots(outline, gallery)
+    others = list(_other_plots(outline, gallery, {id(plot.chart) for plot in urgent}))
+    # A long suite's healthy curves would only bury the rest.
+    fits = len(urgent) + len(others) <= _MOST_PLOTS
+    chosen = urgent + (others if fits else others[: max(_FEW_PLOTS - len(urgent), 0)])
+    images = _draw(chosen, gallery)
+    late = len(images) < len(chosen) or any(
         gallery.of(process).missing == OUT_OF_TIME for workload in outline.ran for process in workload.processes
     )
     for halvings in count():
-        rows = 40 >> halvings
-        plots = plots[:rows]
+        rows = _MOST_ROWS >> halvings
         html = render(
             "mail.html",
             outline=outline,
             run=outline.run,
-            plots=plots,
-            plots_left_out=len(wanted) - len(plots),
+            plots=list(images),
+            plots_left_out=len(urgent) + len(others) - len(chosen),
             late=late,
             rows=rows,
         )
@@ -70,31 +70,42 @@ def compose(outline: Outline, gallery: Gallery) -> EmailMessage:
     message.add_alternative(html, subtype="html", cte="quoted-printable")
     *_, body = message.iter_parts()
     assert isinstance(body, EmailMessage)
-    for number, plot in enumerate(plots, 1):
+    for number, plot in enumerate((plot for plot in images if plot.content_id in html), 1):
         cid, filename = f"<{plot.content_id}>", f"plot-{number}.png"
-        body.add_related(plot.png, "image", "png", cid=cid, filename=filename, disposition="inline")
+        body.add_related(images[plot], "image", "png", cid=cid, filename=filename, disposition="inline")
     return message
 
 
-def _charts(outline: Outline, gallery: Gallery) -> list[tuple[WorkloadResult, ProcessResult, Chart]]:
-    return [
-        (workload, process, chart)
-        for workload in outline.ran
-        for process in wording.processes_worst_first(workload)
-        for number, chart in enumerate(gallery.of(process).charts)
-        if number == 0 or chart.status is Status.FAIL
-    ]
+def _urgent_plots(outline: Outline, gallery: Gallery) -> list[Plot]:
+    """Those that stand beside a failed check or a lasting step."""
+    plots: dict[int, Plot] = {}
+    for problem in outline.problems[:_FEW_PLOTS]:
+        if (chart := gallery.evidence(problem)) and problem.process and problem.check and id(chart) not in plots:
+            plots[id(chart)] = Plot(problem.title, chart, problem)
+            past = gallery.across_runs(problem.workload.name, problem.process.name, problem.check.resource)
+            if past and len(outline.problems) <= _FEW_PLOTS // 2:
+                plots[id(past)] = Plot(problem.title, past, problem)
+    for step in outline.steps[: _FEW_PLOTS // 2]:
+        if chart := gallery.of_step(step):
+            plots[id(chart)] = Plot(f"{step.workload} / {step.process}", chart, step)
+    return list(plots.values())
 
 
-def _draw(charts: list[tuple[WorkloadResult, ProcessResult, Chart]], gallery: Gallery) -> list[Plot]:
-    if not charts or not gallery.has_time_for(_FIRST_PLOT_S):
-        return []
+def _other_plots(outline: Outline, gallery: Gallery, shown: set[int]) -> Iterator[Plot]:
+    for workload in outline.ran:
+        for process in wording.processes_worst_first(workload):
+            badge = wording.badge(workload, process)
+            findings = map(wording.finding_sentence, process.findings[:1])
+            caption = " ".join([wording.remark(workload), *findings]) if badge == "caught" else ""
+            for number, chart in enumerate(gallery.of(process).charts):
+                if id(chart) not in shown and (number == 0 or chart.status is Status.FAIL):
+                    name = f"{workload.name} / {process.name}"
+                    yield Plot(name, chart, badge=badge, caption="" if number else caption)
+
+
+def _draw(plots: list[Plot], gallery: Gallery) -> dict[Plot, bytes]:
+    if not plots or not gallery.has_time_for(_FIRST_PLOT_S):
+        return {}
     from harness.reporter import png
 
-    # Unique to the mail, or Gmail shows an earlier one's plots within a conversation.
-    unique = make_msgid(domain=_DOMAIN).strip("<>")[-36:].lstrip(".")
-    return [
-        Plot(workload, process, chart, f"plot{number}.{unique}", png.draw(chart))
-        for number, (workload, process, chart) in enumerate(charts, 1)
-        if gallery.has_time_for(_NEXT_PLOT_S)
-    ]
+    return {plot: png.draw(plot.chart) for plot in plots if gallery.has_time_for(_NEXT_PLOT_S)}

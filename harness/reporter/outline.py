@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.model.finding import Finding
@@ -15,7 +15,7 @@ from harness.reporter import wording
 from harness.reporter.text import listing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     """A check that did not pass, or a workload that broke, was aborted or missed its control."""
 
@@ -26,12 +26,13 @@ class Problem:
     check: CheckResult | None = None
     finding: Finding | None = None
     change: Change | None = None
+    also: tuple[str, ...] = ()  # other workloads that never ran, for the same reason
 
     @property
     def title(self) -> str:
         if self.process and self.check:
             return f"{self.workload.name} / {self.process.name}: {wording.check_name(self.check)}"
-        return self.workload.name
+        return listing([self.workload.name, *self.also], 4)
 
     @property
     def logs(self) -> list[tuple[str, str]]:
@@ -54,8 +55,12 @@ class Outline:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """Errors, then failures; of each, the new ones first."""
-        found = [problem for workload in self.ran for problem in self.problems_of(workload)]
+        """Errors, then failures; of each, the new ones first. A lost shard is one problem, not one a workload."""
+        groups: dict[object, list[Problem]] = {}
+        for problem in (problem for workload in self.ran for problem in self.problems_of(workload)):
+            never_ran = not problem.workload.processes and problem.change is None
+            groups.setdefault(problem.message if never_ran else problem, []).append(problem)
+        found = [replace(first, also=tuple(p.workload.name for p in rest)) for first, *rest in groups.values()]
         return sorted(found, key=lambda p: (p.status.rank, p.change is not None and p.change.kind == "ongoing"))
 
     @cached_property

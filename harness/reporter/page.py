@@ -8,7 +8,8 @@ from harness.reporter.gallery import Gallery
 from harness.reporter.outline import Outline
 from harness.reporter.templating import render
 
-_SHORT_SUITE = 12  # up to this many workloads are all unfolded; beyond it, the worst that many
+_SHORT_SUITE = 12  # up to this many workloads are all unfolded
+_WORST_FEW = 5  # of a longer suite
 
 
 def page(outline: Outline, gallery: Gallery) -> str:
@@ -16,13 +17,13 @@ def page(outline: Outline, gallery: Gallery) -> str:
     for trend in outline.run.history.trends if outline.run.history else []:
         trends[trend.workload, trend.process].append(trend)
     short = len(outline.ran) <= _SHORT_SUITE
+    unfolded = outline.ran if short else [w for w in outline.ran[:_WORST_FEW] if w.status is not Status.PASS]
     return render(
         "page.html",
         outline=outline,
         run=outline.run,
         gallery=gallery,
         trends=trends,
-        short=short,
         anchors={workload.name: f"w{number}" for number, workload in enumerate(outline.workloads, 1)},
-        unfolded={w.name for w in outline.ran[:_SHORT_SUITE] if short or w.status is not Status.PASS},
+        unfolded={w.name for w in unfolded},
     )

@@ -12,13 +12,15 @@ STROKES = {
 }
 
 # Text, and the tint behind it.
-_GREEN, _GREY = ("#116329", "#dcf7e3"), ("#59636e", "#eef1f4")
+_RED, _GREEN, _GREY = ("#b3202c", "#ffe9e7"), ("#116329", "#dcf7e3"), ("#59636e", "#eef1f4")
 BADGES = {
     "error": ("#7a1fa2", "#f6e6fc"),
-    "fail": ("#b3202c", "#ffe9e7"),
+    "fail": _RED,
+    "worse": _RED,
     "inconclusive": ("#7d4e00", "#fff3c9"),
     "pass": _GREEN,
     "caught": _GREEN,
+    "ok": _GREEN,
     "skipped": _GREY,
     "unchecked": _GREY,
 }

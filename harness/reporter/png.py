@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from harness.reporter.chart import Chart
 from harness.reporter.palette import GRID, MUTED, ROUND, STROKES, WARMUP
 
-WIDTH, HEIGHT = 600, 170  # as shown; drawn at twice that for sharp screens
+WIDTH, HEIGHT = 580, 170  # as shown; drawn at twice that for sharp screens
 _LEFT, _BOTTOM, _RIGHT, _TOP = 0.125, 0.15, 0.985, 0.97
 _DASHES: dict[str, Any] = {"mean": (0, (1, 2)), "limit": (0, (5, 3)), "peak": (0, (1, 2))}
 

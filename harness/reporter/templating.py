@@ -22,7 +22,7 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_printable,
+        finalize=_displayable,
     )
     environment.globals.update(
         palette=palette,
@@ -36,5 +36,5 @@ def _environment() -> Environment:
     return environment
 
 
-def _printable(value: object) -> object:
-    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+def _displayable(value: object) -> object:
+    return text.displayable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -26,6 +26,7 @@ _STYLES = {
     "INCONCLUSIVE": "yellow",
     "PASS": "green",
     "CAUGHT": "green",
+    "OK": "green",
 }
 _MOST_NOTES = 10
 

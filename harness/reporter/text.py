@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-# What XML forbids, what moves a terminal's cursor, and what reorders the text around it.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from harness.model.text import printable
+
+# Beyond control characters: what XML forbids, and what reorders the text around it.
+_DISPLACING = re.compile("[\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 # Only what can start markup, so that `serve[http]` and `my_model` stay readable in the source too.
 _MARKDOWN = re.compile(r"[\\`*~|$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|^[#+=-]")
 
 
-def printable(text: str) -> str:
-    lines = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _UNPRINTABLE.sub("\ufffd", _TERMINAL_ESCAPE.sub("", lines))
+def displayable(text: str) -> str:
+    return _DISPLACING.sub("\ufffd", printable(text))
 
 
 def one_line(text: str) -> str:
-    return " ".join(printable(text).split())
+    return " ".join(displayable(text).split())
 
 
 def clip(text: str, most: int) -> str:
@@ -26,7 +26,7 @@ def clip(text: str, most: int) -> str:
 
 
 def last_lines(text: str, most: int) -> str:
-    return "\n".join(clip(line, 300) for line in printable(text).rstrip().split("\n")[-most:])
+    return "\n".join(clip(line, 300) for line in displayable(text).rstrip().split("\n")[-most:])
 
 
 def listing(words: Sequence[str], most: int = 6, conjunction: str = "and") -> str:
@@ -47,7 +47,7 @@ def markdown(text: str) -> str:
 
 def markdown_block(text: str) -> str:
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text)}\n{fence}"
+    return f"{fence}text\n{displayable(text)}\n{fence}"
 
 
 def web_link(url: str | None) -> str | None:

@@ -129,7 +129,10 @@ def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
     checks = {check.rule: check for check in process.checks if check.resource == resource}
     level = format_size(stats.mean if stats.level is None else stats.level)
     peak = _against_limit(checks.get("peak")) or format_size(stats.max)
-    return level, peak, _against_limit(checks.get("mean_max")), _growth(checks.get("growth"))
+    leaks = [check for check in process.checks if check.rule == "growth" and check.status is Status.FAIL]
+    shown = leaks or [check for rule, check in checks.items() if rule == "growth"]
+    growth = ", ".join(_growth(check, resource) for check in shown)
+    return level, peak, _against_limit(checks.get("mean_max")), growth
 
 
 def _against_limit(check: CheckResult | None) -> str:
@@ -138,15 +141,14 @@ def _against_limit(check: CheckResult | None) -> str:
     return f"{format_size(check.value)} of {format_size(check.limit)}"
 
 
-def _growth(check: CheckResult | None) -> str:
-    if check is None:
-        return ""
+def _growth(check: CheckResult, understood: str) -> str:
     per = check.per or "second"
     if check.status is Status.INCONCLUSIVE:
         return "unclear"
     if check.status is Status.PASS and check.limit is None:
         return f"under {format_rate(check.detectable, check.resource, per)}" if check.detectable else "none"
-    return "" if check.value is None else format_rate(check.value, check.resource, per)
+    what = "" if check.resource == understood else f"{RESOURCE_WORDS[check.resource]}: "
+    return "" if check.value is None else what + format_rate(check.value, check.resource, per)
 
 
 def task_cells(task: TaskKind) -> tuple[str, ...]:

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+
+@click.command(short_help="Set two runs side by side.")
+@click.argument("base_dir", type=click.Path(path_type=Path))
+@click.argument("new_dir", type=click.Path(path_type=Path))
+@click.option(
+    "--margin", default="10%", show_default=True, metavar="PERCENT|SIZE", help="How far a level or peak may rise."
+)
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the page here, not under reports/.")
+def command(base_dir: Path, new_dir: Path, margin: str, out: Path | None) -> int:
+    """Set the runs in BASE_DIR and NEW_DIR side by side, with their curves overlaid.
+
+    Exits 1 when a check newly fails, or a level or peak rose by more than the margin, and 3 when the new run broke.
+    """
+    from harness.history.comparison import Margin
+    from harness.pipeline.compare import compare_folders
+
+    try:
+        allowed = Margin.parse(margin)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--margin") from None
+    return compare_folders(base_dir, new_dir, allowed, out)

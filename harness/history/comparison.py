@@ -1,0 +1,117 @@
+"""What changed between two runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.history.entries import Figure, Verdict, figures_of, machine_kind, verdicts_of
+from harness.model.result import RunResult
+from harness.model.status import Exit, Status
+from harness.model.units import MB, Resource, format_number, format_size, is_size, parse_share, parse_size
+
+# Two runs of the same code differ by this much, however small the process.
+_LEAST_BYTES, _LEAST_COUNT = 2 * MB, 3
+_DEFAULT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Margin:
+    """How far a level or peak may rise: by a share of what it was, or by a size."""
+
+    share: float = _DEFAULT_SHARE
+    size_bytes: float | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Margin":
+        try:
+            if text.strip().endswith("%"):
+                return cls(share=parse_share(text, below_percent=10**6))
+            return cls(size_bytes=parse_size(text))
+        except ValueError:
+            raise ValueError(f'"{text}" is not a margin; write for example 10% or 50MB') from None
+
+    def allowance(self, base: float, resource: Resource) -> float:
+        if not is_size(resource):
+            return max(self.share * base, _LEAST_COUNT)
+        return max(self.share * base, _LEAST_BYTES) if self.size_bytes is None else self.size_bytes
+
+    def __str__(self) -> str:
+        share = f"{format_number(self.share * 100)}%"
+        sizes = f"{share} and {format_size(_LEAST_BYTES)}" if self.size_bytes is None else format_size(self.size_bytes)
+        return f"{sizes} (descriptors and threads: {share} and {_LEAST_COUNT})"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One resource of one process, in both runs."""
+
+    base: Figure
+    new: Figure
+    risen: tuple[str, ...]  # of "level" and "peak", those that rose by more than the margin
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: RunResult
+    new: RunResult
+    margin: Margin
+    pairs: list[Pair]
+    broken: list[Verdict]  # in the new run, so that there is nothing to compare
+    newly_failing: list[Verdict]
+    still_failing: list[Verdict]
+    fixed: list[Verdict]
+    cautions: list[str]
+
+    @property
+    def status(self) -> Status:
+        if self.broken or self.new.status is Status.ERROR or not (self.pairs or self.newly_failing):
+            return Status.ERROR
+        return Status.FAIL if self.newly_failing or any(pair.risen for pair in self.pairs) else Status.PASS
+
+    @property
+    def exit_code(self) -> Exit:
+        return {Status.ERROR: Exit.ERROR, Status.FAIL: Exit.FAILED}.get(self.status, Exit.OK)
+
+
+def compare(base: RunResult, new: RunResult, margin: Margin) -> Comparison:
+    failed_before = {_key(verdict) for verdict in verdicts_of(base) if verdict.status is Status.FAIL}
+    broke_before = {_key(verdict) for verdict in verdicts_of(base) if verdict.status is Status.ERROR}
+    verdicts = list(verdicts_of(new))
+    failing = [verdict for verdict in verdicts if verdict.status is Status.FAIL]
+    base_figures = {_key(figure): figure for figure in figures_of(base)}
+    pairs = [_pair(base_figures[_key(now)], now, margin) for now in figures_of(new) if _key(now) in base_figures]
+    return Comparison(
+        base,
+        new,
+        margin,
+        pairs,
+        broken=[verdict for verdict in verdicts if verdict.status is Status.ERROR],
+        newly_failing=[verdict for verdict in failing if _key(verdict) not in failed_before],
+        still_failing=[verdict for verdict in failing if _key(verdict) in failed_before],
+        fixed=[v for v in verdicts if v.status is Status.PASS and _key(v) in failed_before | broke_before],
+        cautions=list(_cautions(base, new, pairs)),
+    )
+
+
+def _key(entry: Verdict | Figure) -> tuple[str, str, str]:
+    return entry.workload.name, entry.process, entry.topic
+
+
+def _pair(base: Figure, new: Figure, margin: Margin) -> Pair:
+    figures = {"level": (base.level, new.level), "peak": (base.peak, new.peak)}
+    risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.topic)]
+    # How far a control gets depends on the machine's speed, and is of no interest.
+    return Pair(base, new, () if new.workload.control else tuple(risen))
+
+
+def _cautions(base: RunResult, new: RunResult, pairs: list[Pair]) -> Iterator[str]:
+    machines = machine_kind(base.machine), machine_kind(new.machine)
+    if machines[0] != machines[1]:
+        yield f"The new run had another machine: {machines[1] or 'unknown'}, not {machines[0] or 'unknown'}."
+    unlike = dict.fromkeys(p.new.workload.name for p in pairs if p.base.workload.settings != p.new.workload.settings)
+    if unlike:
+        yield f"The new run had other settings for: {', '.join(unlike)}."
+    compared = {_key(pair.new)[:2] for pair in pairs}
+    for label, run in (("base", base), ("new", new)):
+        measured = dict.fromkeys(_key(figure)[:2] for figure in figures_of(run))
+        if alone := [" / ".join(key) for key in measured if key not in compared]:
+            yield f"Not compared, since only the {label} run has their figures: {', '.join(alone)}."

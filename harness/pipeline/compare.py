@@ -1,0 +1,38 @@
+"""`harness compare`: two runs' folders in, a page and an exit code out."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.formats.run_folder import PROGRESS, claim_folder, load_result
+from harness.history.comparison import Margin, compare
+from harness.model.errors import InputError
+from harness.model.result import RunResult
+from harness.reporter.comparison import SideBySide, print_comparison, write_page
+
+
+def compare_folders(base_folder: Path, new_folder: Path, margin: Margin, out: Path | None) -> int:
+    base, new = load_result(base_folder), load_result(new_folder)
+    _match_lone_names(base, new)
+    if not {workload.name for workload in base.workloads} & {workload.name for workload in new.workloads}:
+        raise InputError(
+            f"{base_folder} and {new_folder} have no workload in common. Compare two runs of one scenario."
+        )
+    view = SideBySide(compare(base, new, margin))
+    folder = claim_folder(out, f"compare {new.name}", datetime.now(UTC))
+    try:
+        write_page(view, base_folder, new_folder, folder)
+    finally:
+        (folder / PROGRESS).unlink()  # the claim; this folder holds no run
+    print_comparison(view, folder)
+    return view.comparison.exit_code
+
+
+def _match_lone_names(base: RunResult, new: RunResult) -> None:
+    """`watch` and `analyze` name things after a command or a file, so before.csv and after.csv differ in name only."""
+    if len(base.workloads) != 1 or len(new.workloads) != 1:
+        return
+    (old,), (now,) = base.workloads, new.workloads
+    if all(process.role == "process" for process in (*old.processes, *now.processes)):
+        old.name = now.name
+        if len(old.processes) == len(now.processes) == 1:
+            old.processes[0].name = now.processes[0].name

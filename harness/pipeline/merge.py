@@ -1,0 +1,155 @@
+"""Shards become one run. Whatever is missing or does not belong makes it an error, never a smaller green run."""
+
+import hashlib
+import re
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analyzer.status import run_status
+from harness.history.entries import machine_kind
+from harness.model.result import RunResult, Shard, WorkloadResult
+from harness.model.status import Status
+from harness.pipeline.history import NOT_ADDED
+from harness.reporter.text import listing
+
+
+@dataclass(frozen=True)
+class Part:
+    folder: Path
+    run: RunResult
+    shard: Shard
+
+
+@dataclass(frozen=True)
+class _Identity:
+    """What the shards of one run have in common."""
+
+    commit: str | None
+    count: int
+    scenario: tuple[str | None, str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, part: Part) -> "_Identity":
+        run = part.run
+        plan = (run.scenario, run.name, tuple(part.shard.all_workloads))
+        return cls(run.commit.sha if run.commit else None, part.shard.count, plan)
+
+
+def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> RunResult:
+    """Copies each shard's files to `out`/shard-N. `unreadable` says why other folders gave no shard."""
+    accepted, faults = _sort_out(parts)
+    first = accepted[0]
+    if missing := sorted(set(range(1, first.shard.count + 1)) - {part.shard.index for part in accepted}):
+        faults.insert(0, missing_shards(missing, first.shard.count))
+    faults += unreadable
+    found: dict[str, WorkloadResult] = {}
+    for part in accepted:
+        prefix = f"shard-{part.shard.index}"
+        copy_files(part.folder, out / prefix, keep_out=out)
+        found |= {workload.name: _moved(workload, prefix) for workload in part.run.workloads}
+        if part.run.cut_short or (part.run.reason and _measured_something(part.run)):
+            faults.append(f"Shard {part.shard.index}: {part.run.reason or 'it was cut short.'}")
+
+    runs = [part.run for part in accepted]
+    started = min(run.started for run in runs)
+    shares = [run.cost_cpu_share for run in runs if run.cost_cpu_share is not None]
+    lost = "It has no result: its shard is missing, or ended before it."
+    merged = first.run.model_copy(
+        update={
+            "id": hashlib.sha256(" ".join(sorted(part.run.id for part in parts)).encode()).hexdigest()[:32],
+            "started": started,
+            "duration_s": max((run.started - started).total_seconds() + (run.duration_s or 0) for run in runs),
+            "command": first.run.command and re.sub(r" --shard[ =]\d+/\d+", "", first.run.command),
+            "reason": " ".join(faults) or None,
+            "strict": any(run.strict for run in runs),
+            "cut_short": any(run.cut_short for run in runs),
+            "signal": None,
+            "shard": None,
+            "history": None,
+            "cost_cpu_share": max(shares, default=None),
+            "cost_memory_bytes": max((run.cost_memory_bytes or 0 for run in runs), default=0) or None,
+            "notes": _notes(accepted),
+            "workloads": [
+                found.get(name) or WorkloadResult(name=name, reason=lost) for name in first.shard.all_workloads
+            ],
+        }
+    )
+    if not merged.reason and not _measured_something(merged):
+        merged.reason = first.run.reason
+    merged.status = Status.ERROR if merged.reason else run_status(merged)
+    return merged
+
+
+def missing_shards(indices: Sequence[int], count: int) -> str:
+    numbers = listing([str(index) for index in indices], 12)
+    return (
+        f"Shard {numbers} of {count} is missing." if len(indices) == 1 else f"Shards {numbers} of {count} are missing."
+    )
+
+
+def copy_files(folder: Path, target: Path, *, keep_out: Path) -> None:
+    """All but the result and the reports, which are written anew. Links stay links."""
+    own = {"result.json", "progress.json", "index.html", "email.eml", "summary.md", "junit.xml"}
+
+    def ignored(parent: str, names: list[str]) -> list[str]:
+        paths = [Path(parent, name) for name in names]
+        return [
+            path.name
+            for path in paths
+            if (path.parent == folder and path.name in own)
+            or not (path.is_symlink() or path.is_file() or path.is_dir())
+            or (path.is_dir() and path.resolve() == keep_out.resolve())
+        ]
+
+    shutil.copytree(folder, target, symlinks=True, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    target.chmod(target.stat().st_mode | 0o700)  # copytree passes on the mode of a read-only source
+
+
+def _sort_out(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
+    """The shards that agree with most others, in order, and what is wrong with the rest."""
+    ordered = sorted(parts, key=lambda part: (part.shard.index, part.run.status.rank, part.run.id))
+    ((common, _),) = Counter(map(_Identity.of, ordered)).most_common(1)
+    accepted: dict[int, Part] = {}
+    faults = []
+    for part in ordered:
+        own, name = _Identity.of(part), f"Shard {part.shard.index} in {part.folder}"
+        if own.commit != common.commit:
+            theirs, ours = ((sha or "none")[:12] for sha in (own.commit, common.commit))
+            faults.append(f"{name} is from another commit ({theirs}, not {ours}), and was left out.")
+        elif own.count != common.count:
+            faults.append(f"{name} is one of {own.count}, not of {common.count}, and was left out.")
+        elif own != common:
+            faults.append(f"{name} is from another scenario, or had other vars or --only, and was left out.")
+        elif earlier := accepted.get(part.shard.index):
+            faults.append(f"Shard {part.shard.index} is repeated, in {earlier.folder} and {part.folder}; give it once.")
+        else:
+            accepted[part.shard.index] = part
+    return list(accepted.values()), faults
+
+
+def _measured_something(run: RunResult) -> bool:
+    """A shard that was dealt only skipped workloads is an error by itself, but no fault of the whole."""
+    return any(workload.status is not Status.SKIPPED for workload in run.workloads)
+
+
+def _moved(original: WorkloadResult, prefix: str) -> WorkloadResult:
+    workload = original.model_copy(deep=True)
+    workload.artifacts = [f"{prefix}/{path}" for path in workload.artifacts]
+    for process in workload.processes:
+        process.samples = process.samples and f"{prefix}/{process.samples}"
+        process.log = process.log and f"{prefix}/{process.log}"
+        if process.diagnosis and process.diagnosis.stacks:
+            process.diagnosis.stacks = f"{prefix}/{process.diagnosis.stacks}"
+    return workload
+
+
+def _notes(parts: Sequence[Part]) -> list[str]:
+    notes = list(dict.fromkeys(note for part in parts for note in part.run.notes if not note.startswith(NOT_ADDED)))
+    kinds = {part.shard.index: machine_kind(part.run.machine) for part in parts}
+    first, *others = kinds
+    if unlike := [f"{index} ({kinds[index]})" for index in others if kinds[index] != kinds[first]]:
+        notes.append(f"The machine named here is that of shard {first}. Another kind ran shard {listing(unlike)}.")
+    return notes

@@ -1,0 +1,83 @@
+"""`harness report`: from folders on disk to reports, history and delivery."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.formats.run_folder import claim_folder, is_finished, save_result
+from harness.model.errors import HarnessError, InputError
+from harness.model.result import RunResult
+from harness.model.status import Exit
+from harness.pipeline.deliver import check_delivery, deliver
+from harness.pipeline.finish import load_or_rebuild
+from harness.pipeline.history import add_to_history
+from harness.pipeline.merge import Part, copy_files, merge, missing_shards
+from harness.reporter.github import publish
+from harness.reporter.terminal import Printer, print_summary
+from harness.reporter.text import one_line
+from harness.reporter.write import write_reports
+
+
+def report(folders: Sequence[Path], *, out: Path | None, history: Path | None, email: bool, upload: str | None) -> int:
+    """The exit code: that of the run, or the highest of several."""
+    runs, unreadable = _load(folders)
+    parts = [Part(folder, run, run.shard) for folder, run in runs if run.shard]
+    if unreadable and not parts:
+        raise InputError("\n".join(unreadable))
+    if len(runs) > 1 and len(parts) < len(runs) and (parts or out):
+        whole = next(folder for folder, run in runs if not run.shard)
+        raise InputError(f"{whole} is a whole run, and only shards become one run. Report it by itself.")
+    for _, run in runs[:1] if parts else runs:
+        check_delivery(email=email, mail=run.email, upload=upload)
+
+    if len(folders) == 1 and out is not None and out.resolve() == folders[0].resolve():
+        out = None
+    problems = []
+    if parts and (len(folders) > 1 or out or history or email or upload):
+        folder = claim_folder(out, parts[0].run.name, parts[0].run.started)
+        runs = [(folder, merge(parts, folder, unreadable))]
+    elif out is not None:
+        ((source, run),) = runs
+        copy_files(source, claim_folder(out, run.name, run.started), keep_out=out)
+        runs = [(out, run)]
+    elif parts and (shard := parts[0].shard).count > 1:
+        # `harness report shards/*` must not pass when only one shard arrived.
+        others = [index for index in range(1, shard.count + 1) if index != shard.index]
+        problems.append(
+            f"{missing_shards(others, shard.count)} Give the folders of all shards to get the run's verdict."
+        )
+
+    for folder, run in runs:
+        problems += _report_one(run, folder, history=history, email=email, upload=upload)
+    for problem in problems:
+        Printer(stderr=True).line(one_line(problem))
+    return max(Exit.ERROR if problems else Exit.OK, *(run.exit_code for _, run in runs))
+
+
+def _load(folders: Sequence[Path]) -> tuple[list[tuple[Path, RunResult]], list[str]]:
+    runs, unreadable = [], []
+    for folder in folders:
+        try:
+            runs.append((folder, load_or_rebuild(folder)))
+        except InputError as error:
+            unreadable.append(str(error))
+    return runs, unreadable
+
+
+def _report_one(run: RunResult, folder: Path, *, history: Path | None, email: bool, upload: str | None) -> list[str]:
+    problems = []
+    if history is not None:
+        add_to_history(run, history)
+    try:
+        # Else result.json stays as it is, with whatever a later release added to it.
+        if history is not None or not is_finished(folder):
+            save_result(folder, run)
+    except OSError as error:
+        problems.append(f"Cannot write result.json in {folder}: {error.strerror}.")
+    try:
+        write_reports(run, folder)
+    except HarnessError as error:
+        problems.append(str(error))
+    problems += deliver(run, folder, email=email, upload=upload)
+    publish(run, folder)
+    print_summary(run, folder)
+    return problems
