@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.analyzer.curve import Curve, Series, make_curve, rounds_per_position
 from harness.analyzer.limits import nothing_to_judge, result
-from harness.analyzer.trend import Shape, Trend, find_trend
+from harness.analyzer.trend import Evidence, Shape, Trend
 from harness.model.checks import Rule
 from harness.model.recording import Floats
 from harness.model.status import Status
@@ -65,19 +65,18 @@ def check_growth(
     if rule.limit is not None and rule.per not in lengths:
         lacks = "rounds" if rule.per == "round" else "times"
         return nothing_to_judge(rule, f"the limit is by the {rule.per}, and this recording has no {lacks}")
-    tree = _judge(rule, curve, lengths, setting.looks)
+    evidence = Evidence(curve.values)
+    tree = _judge(rule, curve, evidence, lengths, setting.looks)
     culprit = _growing_member(rule, members, setting)
     if culprit is not None:
         return _describe(rule, culprit, tree, setting, None)
     if tree.status is not Status.PASS or brief:
         return _describe(rule, tree, tree, setting, None)
-    ramp = np.linspace(0, 1, len(curve.values))
 
     def fails_with(leak: float) -> bool:
-        leaky = replace(curve, values=curve.values + leak * ramp)
-        return _judge(rule, leaky, lengths, setting.looks).status is Status.FAIL
+        return _judge(rule, curve, evidence, lengths, setting.looks, leak).status is Status.FAIL
 
-    guess = max(_floor(rule, curve.values), tree.trend.error)
+    guess = max(_floor(rule, curve.values), 2 * tree.trend.error)
     return _describe(rule, tree, tree, setting, _smallest(fails_with, guess))
 
 
@@ -94,8 +93,10 @@ def _floor(rule: Rule, values: Floats) -> float:
     return least if rule.limit is not None else max(least, FLOOR_SHARE * float(np.median(values)))
 
 
-def _judge(rule: Rule, curve: Curve, lengths: dict[Axis, float], comparisons: int) -> _Judged:
-    trend = find_trend(curve.values, _floor(rule, curve.values), comparisons)
+def _judge(
+    rule: Rule, curve: Curve, evidence: Evidence, lengths: dict[Axis, float], comparisons: int, leak: float = 0
+) -> _Judged:
+    trend = evidence.trend(_floor(rule, curve.values), comparisons, leak)
     allowed = rule.limit * lengths[rule.per] * (1 + 1e-9) if rule.limit is not None and rule.per else None
     if trend.shape is Shape.LEVEL or (allowed is not None and trend.rate + trend.error <= allowed):
         status = Status.PASS
@@ -113,7 +114,7 @@ def _growing_member(rule: Rule, members: Sequence[tuple[str, Series]], setting: 
         curve = make_curve(series, setting.axis)
         lengths = _lengths(curve, series, setting.axis)
         if curve.count >= curve.needed and (rule.limit is None or rule.per in lengths):
-            judged = _judge(rule, curve, lengths, setting.looks * (len(members) + 1) ** 2)
+            judged = _judge(rule, curve, Evidence(curve.values), lengths, setting.looks * (len(members) + 1) ** 2)
             if judged.status is Status.FAIL:
                 growing.append(replace(judged, member=name))
     return max(growing, key=lambda judged: judged.trend.rate, default=None)

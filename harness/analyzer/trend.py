@@ -1,36 +1,98 @@
-"""Whether an evenly spaced curve keeps rising. Rates are in amounts per whole curve, and places are shares of it."""
+"""Whether an evenly spaced curve keeps rising. Rates are amounts per whole run, and places are shares of it."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum
 
-import numpy as np
-
+from harness.analyzer.filling import late_filling
+from harness.analyzer.fits import Fit, fit_line, half_interval
+from harness.analyzer.stairs import STAIRS_BEGIN, staircase_gain
+from harness.analyzer.stretches import Stretch, late_part, stretches_of
+from harness.analyzer.views import View, views_of
 from harness.model.recording import Floats
 
+# Standard deviations that a failure needs. Healthy programs often creep by a percent or two, and seldom by a fifth,
+# so a rise of just the floor needs most, and each factor of ten takes one off.
+_CLEAR_WHEN_SMALL, _CLEAR_WHEN_LARGE = 4.6, 3.4
+# Evidence this far short of clear is inconclusive. Few points cannot give much, so there less will do.
+_MARGIN, _MARGIN_WHEN_FEW, _FEW_POINTS = 0.6, 1.5, 20
 
-class Shape(Enum):
-    LEVEL = auto()
-    MARGINAL = auto()
-    SLOWING = auto()
-    GROWING = auto()
+
+class Shape(IntEnum):
+    LEVEL = 0
+    MARGINAL = 1
+    SLOWING = 2
+    GROWING = 3
 
 
 @dataclass(frozen=True)
 class Trend:
     shape: Shape
     rate: float
-    error: float  # half the width of the rate's interval
+    error: float  # half the width of the rate's 95% interval
     start: float  # of the stretch that was fitted
     end: float
     start_value: float
 
 
-def find_trend(values: Floats, floor: float, comparisons: int = 1) -> Trend:
-    x = np.linspace(0, 1, len(values))
-    late = (x >= 0.5) & (x <= 0.95)
-    x, y = x[late], values[late]
-    rate, base = np.polyfit(x, y, 1)
-    error = (3 + np.log(comparisons) / 4) * float(np.std(y - rate * x))
-    thirds = np.diff([np.median(part) for part in np.array_split(y, 3)])
-    growing = rate > max(floor, 3 * error) and thirds.min() > rate / 20
-    return Trend(Shape.GROWING if growing else Shape.LEVEL, float(rate), error, 0.5, 0.95, float(base + rate / 2))
+class Evidence:
+    """The views and fits of one curve. A steady leak only tilts them, so many leaks can be tried at little cost."""
+
+    def __init__(self, values: Floats) -> None:
+        self._views = views = views_of(values)
+        self._stretches = [stretch for view in (views.level, *views.others) for stretch in stretches_of(view)]
+        self._late = late_part(views.level)
+        self._stairs = staircase_gain(views.level, views.jumps)
+        self._margin = _MARGIN_WHEN_FEW if len(values) < _FEW_POINTS else _MARGIN
+
+    def trend(self, floor: float, comparisons: int = 1, leak: float = 0) -> Trend:
+        """Less growth than `floor` is none. `comparisons` counts the chances of a false alarm that this is one of."""
+        found = list(self._rises(floor, comparisons, leak))
+        shape = max((shape for shape, _ in found), default=Shape.LEVEL)
+        # The figures come from the surest fit. The creep leaves out the jumps, so it is the last choice.
+        stretches = [stretch for each, stretch in found if each is shape]
+        whole = [stretch for stretch in stretches if stretch.view.kind != "creep"]
+        trends = [_trend(shape, stretch.fit, leak) for stretch in whole or stretches]
+        best = min(trends, key=lambda trend: trend.error, default=None)
+        if self._stairs is not None and self._stairs + leak >= floor:
+            level = self._views.level
+            counted = level.x >= STAIRS_BEGIN
+            stairs = _trend(Shape.GROWING, fit_line(level.x[counted], level.y[counted]), leak)
+            if best is None or shape is not Shape.GROWING or best.rate + best.error < stairs.rate - stairs.error:
+                return stairs
+        # Without a rise, the fit that bounds the rate most tightly: the surest may be the side of a tooth.
+        levels = (_trend(shape, stretch.fit, leak) for stretch in self._stretches if stretch.view.kind != "creep")
+        return best or min(levels, key=lambda trend: abs(trend.rate) + trend.error)
+
+    def _rises(self, floor: float, comparisons: int, leak: float) -> Iterator[tuple[Shape, Stretch]]:
+        filling: dict[int, float | None] = {}
+        for stretch in self._stretches:
+            rate, view = stretch.fit.rate + leak, stretch.view
+            least = max(floor, 1.3 * self._views.resolution / (1 - stretch.fit.x[0]))
+            if not stretch.shows_growth(least, leak) or self._plainly_level(view, rate, leak):
+                continue
+            certainty = stretch.certainty(leak)
+            clear = max(_CLEAR_WHEN_LARGE, _CLEAR_WHEN_SMALL - math.log10(rate / floor))
+            if certainty < clear - self._margin:
+                continue
+            if id(view) not in filling:
+                filling[id(view)] = late_filling(view, stretch.late.scatter, leak)
+            if (filled := filling[id(view)]) is None:
+                # Each further comparison needs a chance that is as many times smaller.
+                is_clear = certainty**2 >= clear**2 + 2 * math.log(comparisons)
+                yield Shape.GROWING if is_clear else Shape.MARGINAL, stretch
+            elif filled > floor:
+                yield Shape.SLOWING, stretch
+
+    def _plainly_level(self, view: View, rate: float, leak: float) -> bool:
+        """The other views see through swings. Where the late part has none and is level, they cannot overrule it."""
+        late = self._late
+        flat = late.error is not None and abs(late.rate + leak) + 8 * late.scatter < rate / 3
+        return flat and view.kind in ("troughs", "creep")
+
+
+def _trend(shape: Shape, fit: Fit, leak: float) -> Trend:
+    start, end, rate = fit.holds_from, float(fit.x[-1]), fit.rate + leak
+    start_value = fit.intercept + rate * start
+    return Trend(shape, rate, half_interval(fit.error, fit.freedom), start, end, start_value)
