@@ -4,7 +4,10 @@
 `result.json` replaces it at the end, so a folder that has only the first was cut short.
 """
 
+import fcntl
 import json
+import os
+from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -54,6 +57,24 @@ def _claim(folder: Path) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def hold_while_running(folder: Path) -> None:
+    """Until this process ends, however it ends. Some network file systems have no locks, and then go without."""
+    with suppress(OSError):
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def is_running(folder: Path) -> bool:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def save_progress(folder: Path, run: RunResult) -> None:

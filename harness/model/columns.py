@@ -28,4 +28,5 @@ OPEN_FILES = "open_files:"
 
 # Files beside NAME.csv.
 MEMBERS_SUFFIX = ".members.csv"
+MASSIF_SUFFIX = ".massif"
 SNAPSHOTS_SUFFIX = ".snapshots.jsonl"

@@ -11,11 +11,17 @@ from typing import Literal
 from harness.model.checks import Checks
 from harness.model.result import Control, MailSettings, Role
 from harness.model.template import Command, Template
+from harness.model.units import parse_positive_duration
 
 DEFAULT_INTERVAL_S = 0.5
-SHORTEST_INTERVAL_S = 0.001
 DEFAULT_READY_TIMEOUT_S = 60.0
 DEFAULT_GRACE_S = 10.0
+
+
+def parse_interval(text: str) -> float:
+    if (seconds := parse_positive_duration(text)) < 0.001:
+        raise ValueError(f'"{text}" is too short an interval; write 1ms or more')
+    return seconds
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class ProcessPlan:
     tree: bool = True
     exit_codes: tuple[int, ...] = (0,)
     sampler: Literal["proc", "massif"] = "proc"
+    foreground: bool = field(default=False, repr=False)  # `harness watch`: it keeps our input and output
 
 
 @dataclass(frozen=True)

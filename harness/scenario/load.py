@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.model.errors import Slip, SlipError, suggest
 from harness.model.names import compile_pattern
-from harness.model.plan import DEFAULT_INTERVAL_S, SHORTEST_INTERVAL_S, Plan, WorkloadPlan
+from harness.model.plan import DEFAULT_INTERVAL_S, Plan, WorkloadPlan
 from harness.model.result import MailSettings
 from harness.scenario import limits
 from harness.scenario.document import read_document
@@ -49,8 +49,6 @@ def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], slips: 
     settings = _merged(list(specs.values()))
     sampling = _merged([spec.sampling for spec in specs.values() if spec])
     interval_s = sampling.get("interval", DEFAULT_INTERVAL_S)
-    if interval_s < SHORTEST_INTERVAL_S:
-        scope.report(settings["sampling"].at("interval"), "the interval is too short; write 1ms or more")
 
     selection = _Selection(only)
     planner = _Planner(scope)

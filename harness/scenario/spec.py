@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from harness.model.plan import DEFAULT_GRACE_S, DEFAULT_INTERVAL_S, DEFAULT_READY_TIMEOUT_S
+from harness.model.plan import DEFAULT_GRACE_S, DEFAULT_INTERVAL_S, DEFAULT_READY_TIMEOUT_S, parse_interval
 from harness.model.units import parse_duration
 from harness.scenario import limits
 from harness.scenario.checks import ChecksField
@@ -154,7 +154,9 @@ class WorkloadSpec(Spec):
 
 
 class SamplingSpec(Spec):
-    interval: Seconds = Field(DEFAULT_INTERVAL_S, description="The time between samples. Default: 0.5s.")
+    interval: Annotated[float, Parsed(parse_interval, 1, STRING)] = Field(
+        DEFAULT_INTERVAL_S, description="The time between samples. Default: 0.5s."
+    )
 
 
 class EmailSpec(Spec):

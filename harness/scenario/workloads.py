@@ -78,9 +78,7 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
     for place, replicas in groups:
         for process in replicas:
             if process.name in processes:
-                scope.report(
-                    place, f'two processes of this workload are named "{process.name}"; rename one'
-                )
+                scope.report(place, f'two processes of this workload are named "{process.name}"; rename one')
             processes[process.name] = process
     plan = WorkloadPlan(
         name=name,
@@ -100,6 +98,9 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         folder=Path(spec.at().file).absolute().parent,
     )
     _check_ending(spec, scope)
+    if spec.rounds and not spec.rounds.marker:
+        for client in [client for client in spec.clients if client.sampler == "massif"]:
+            scope.report(client.at("sampler"), "massif follows one run of a program; give the rounds a marker")
     _check_limits_by_the_round(spec, plan, scope)
     return replace(
         plan,

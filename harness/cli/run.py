@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.cli.options import only_option, out_option, set_option
+
+
+def _shard(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f'"{text}" is not a shard; write I/N with I from 1 to N, such as 2/8')
+    return int(match[1]), int(match[2])
+
+
+@click.command(short_help="Run a scenario, judge it and write its reports.")
+@click.argument("scenario", type=click.Path(path_type=Path))
+@out_option
+@only_option
+@set_option
+@click.option("--strict", is_flag=True, help="Exit 3 when a verdict is inconclusive.")
+@click.option("--diagnose", is_flag=True, help="Run each failed workload again under a profiler, to find the line.")
+@click.option("--email", is_flag=True, help="Mail the summary; see `harness email --help`.")
+@click.option("--history", metavar="FILE", type=click.Path(path_type=Path), help="Add the run to this history.")
+@click.option("--shard", metavar="I/N", callback=_shard, help="Run part I of N; `harness report` merges the parts.")
+@click.option("--upload", metavar="URL", help="Copy the run's folder into this store, such as s3://bucket/runs.")
+def command(scenario: Path, **options: Any) -> int:
+    """Run the workloads of SCENARIO one after another, judge each process, and write the reports.
+
+    \b
+    Example:
+      harness run scenarios/weekly.yaml --set soak=2h --history history.sqlite --email
+    """
+    from harness.pipeline.run import RunOptions, run_scenario
+
+    return run_scenario(scenario, RunOptions(**options))

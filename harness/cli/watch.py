@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli.options import check_options, out_option, parsed
+from harness.model.units import parse_positive_duration
+
+if TYPE_CHECKING:
+    from harness.model.checks import Checks
+
+
+@click.command(short_help="Judge one command or running process.", context_settings={"allow_interspersed_args": False})
+@click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
+@click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is never signalled.")
+@out_option
+@click.option("--interval", metavar="T", help="The time between samples. Default: 0.5s.")
+@click.option("--duration", metavar="T", help="End after this long, and stop the command. Default: when it ends.")
+@check_options
+def command(
+    argv: tuple[str, ...],
+    pid: int | None,
+    out: Path | None,
+    interval: str | None,
+    duration: str | None,
+    checks: "Checks",
+) -> int:
+    """Measure a command, or a process that is already running, with all of its children.
+
+    The command keeps its input and output; the verdict goes to stderr.
+
+    \b
+    Examples:
+      harness watch --duration 10m -- python server.py
+      harness watch --pid 4711 --duration 1h --peak 2GiB
+    """
+    from harness.model.plan import DEFAULT_INTERVAL_S, parse_interval
+    from harness.pipeline.watch import WatchOptions, watch_command, watch_pid
+
+    if bool(argv) == (pid is not None):
+        raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
+    interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
+    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out)
+    return watch_command(argv, options) if pid is None else watch_pid(pid, options)

@@ -1,0 +1,116 @@
+"""Says what grew, by comparing a snapshot from the end of warm-up with one from the end of the run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from harness.diagnosis.patterns import fold_name, fold_paths
+from harness.model.finding import Finding
+from harness.model.result import ProcessResult
+from harness.model.snapshot import MemberSnapshot, Snapshot
+from harness.model.status import Status
+from harness.model.text import printable
+from harness.model.units import Resource, format_size, plural
+
+_MOST_FINDINGS = 5
+_SMALLEST_SHARE = 0.05  # of the largest finding
+_SMALLEST_BYTES = 100_000
+_COPIED = "pages copied after a fork"
+_UNKNOWN_KIND = "memory"
+
+_Pair = tuple[MemberSnapshot, MemberSnapshot]
+
+
+def findings_from_snapshots(process: ProcessResult, snapshots: Sequence[Snapshot]) -> list[Finding]:
+    """For each resource that has a check which did not pass."""
+    findings: list[Finding] = []
+    for resource, (total, compare) in _RESOURCES.items():
+        checks = [check for check in process.checks if check.resource == resource and not check.nothing_to_judge]
+        if len(snapshots) < 2 or all(check.status is Status.PASS for check in checks):
+            continue
+        settled = min((check.warmup_end or 0 for check in checks if check.rule == "growth"), default=0)
+        # The very last may have caught the program cleaning up.
+        end = max(snapshots[:-3:-1], key=lambda snapshot: sum(map(total, snapshot["members"].values())))
+        earlier = [snapshot for snapshot in snapshots if snapshot["time_s"] < end["time_s"]]
+        if not earlier:
+            continue
+        start = next((snapshot for snapshot in earlier if snapshot["time_s"] >= settled), earlier[-1])
+        pairs = [(start["members"][pid], last) for pid, last in end["members"].items() if pid in start["members"]]
+        found = [finding for pair in pairs for finding in compare(pair)]
+        found += _more_processes(resource, total, start, end)
+        found.sort(key=lambda finding: -finding.amount)
+        floor = max(_SMALLEST_BYTES if resource == "memory" else 1, _SMALLEST_SHARE * found[0].amount if found else 0)
+        findings += [finding for finding in found[:_MOST_FINDINGS] if finding.amount >= floor]
+    for finding in findings:
+        finding.where, finding.message = printable(finding.where), printable(finding.message)
+    return findings
+
+
+def _gains(pair: _Pair, part: Literal["kinds", "fds", "threads"]) -> dict[str, float]:
+    before, after = (look.get(part) for look in pair)
+    if before is None or after is None:
+        return {}
+    return {key: gain for key in before.keys() | after.keys() if (gain := after.get(key, 0) - before.get(key, 0))}
+
+
+def _memory(pair: _Pair) -> Iterator[Finding]:
+    before, after = pair
+    gains = fold_paths(_gains(pair, "kinds")) or {_UNKNOWN_KIND: after["held"] - before["held"]}
+    gains[_COPIED] = (after["own"] - before["own"]) - (after["held"] - before["held"])
+    for key, gain in gains.items():
+        kind = key
+        if key.startswith(("/dev/zero", "[anon_shmem:")):
+            kind = "anonymous shared mappings"
+        elif "/" in key:
+            kind = f"shared segment {key}"
+        where = f"{kind} of {after['name']}" if key != _COPIED else f"{kind}, in {after['name']}"
+        message = f"{format_size(gain)} more in the {where}."
+        yield Finding(resource="memory", kind="memory", where=where, amount=gain, message=message)
+
+
+def _descriptors(pair: _Pair) -> Iterator[Finding]:
+    for where, gain in fold_paths(_gains(pair, "fds")).items():
+        message = f"{gain:,.0f} more {'of ' * ('/' in where)}{where}, in {pair[1]['name']}."
+        yield Finding(resource="fds", kind="descriptors", where=where, amount=gain, message=message)
+
+
+def _threads(pair: _Pair) -> Iterator[Finding]:
+    gains: dict[str, float] = Counter()
+    names = _gains(pair, "threads")
+    shapes = Counter(map(fold_name, names))
+    for name, gain in names.items():
+        gains[fold_name(name) if shapes[fold_name(name)] > 1 else name] += gain
+    for name, gain in gains.items():
+        message = f'{plural(int(gain), "more thread")} named "{name}", in {pair[1]["name"]}.'
+        yield Finding(resource="threads", kind="threads", where=name, amount=gain, message=message)
+
+
+def _more_processes(
+    resource: Resource, total: Callable[[MemberSnapshot], int], start: Snapshot, end: Snapshot
+) -> Iterator[Finding]:
+    """Workers that replace others are no growth, but workers that pile up are."""
+    before, after = (_by_program(snapshot) for snapshot in (start, end))
+    for program, looks in after.items():
+        if (more := len(looks) - len(before.get(program, ()))) > 0:
+            newcomers = [look for pid, look in looks.items() if pid not in start["members"]]
+            amount = round(more * sum(map(total, newcomers)) / len(newcomers))
+            where = f"{plural(more, 'more process', 'more processes')} named {program}"
+            held = format_size(amount) if resource == "memory" else plural(amount, _NOUNS[resource])
+            yield Finding(
+                resource=resource, kind="member", where=where, amount=amount, message=f"{where}, with {held}."
+            )
+
+
+def _by_program(snapshot: Snapshot) -> Mapping[str, dict[str, MemberSnapshot]]:
+    programs: dict[str, dict[str, MemberSnapshot]] = {}
+    for pid, look in snapshot["members"].items():
+        programs.setdefault(look["name"].rpartition(" (")[0], {})[pid] = look
+    return programs
+
+
+_NOUNS = {"fds": "descriptor", "threads": "thread"}
+_RESOURCES: dict[Resource, tuple[Callable[[MemberSnapshot], int], Callable[[_Pair], Iterator[Finding]]]] = {
+    "memory": (lambda look: look["own"], _memory),
+    "fds": (lambda look: sum(look.get("fds", {}).values()), _descriptors),
+    "threads": (lambda look: sum(look.get("threads", {}).values()), _threads),
+}

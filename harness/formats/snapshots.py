@@ -1,0 +1,18 @@
+"""Reads NAME.snapshots.jsonl."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from harness.model.snapshot import Snapshot
+
+
+def read_snapshots(path: Path) -> list[Snapshot]:
+    """With each member's unchanged parts filled in. They only explain a verdict, so damage just ends the list."""
+    snapshots: list[Snapshot] = []
+    with suppress(OSError, ValueError, KeyError, TypeError), path.open(encoding="utf-8") as file:
+        for snapshot in map(json.loads, file):
+            earlier = snapshots[-1]["members"] if snapshots else {}
+            snapshot["members"] = {pid: earlier.get(pid, {}) | look for pid, look in snapshot["members"].items()}
+            snapshots.append(snapshot)
+    return snapshots

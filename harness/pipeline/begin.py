@@ -1,0 +1,34 @@
+"""The start of every run: its record, and a folder of its own."""
+
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.formats.run_folder import claim_folder, hold_while_running, save_progress
+from harness.model.errors import InputError
+from harness.model.result import RunResult
+from harness.pipeline.provenance import ci_url, find_commit, repeat_command
+from harness.sampler.machine import describe_machine
+
+
+def new_run(name: str, *, measured_in: Path | None) -> RunResult:
+    """`measured_in` is a folder of the project under test; None for recordings, which come from elsewhere."""
+    return RunResult(
+        id=uuid.uuid4().hex,
+        name=name,
+        started=datetime.now(UTC),
+        command=repeat_command(),
+        ci_url=ci_url(),
+        machine=None if measured_in is None else describe_machine(),
+        commit=None if measured_in is None else find_commit(measured_in),
+    )
+
+
+def open_folder(run: RunResult, out: Path | None) -> Path:
+    folder = claim_folder(out, run.name, run.started)
+    hold_while_running(folder)
+    try:
+        save_progress(folder, run)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out a folder with room.") from None
+    return folder

@@ -1,0 +1,57 @@
+"""From the samples in a run's folder to its verdicts."""
+
+from pathlib import Path
+
+import numpy as np
+
+from harness.analyzer.judge import judge, needs_longer
+from harness.analyzer.status import run_status, settle
+from harness.diagnosis.outside import findings_from_snapshots
+from harness.formats.samples import load_recording
+from harness.formats.snapshots import read_snapshots
+from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.model.recording import Recording
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
+from harness.model.status import Status
+
+
+def judge_workload(workload: WorkloadResult, run: RunResult, folder: Path) -> None:
+    """Judges the processes that have not been judged yet. `settle` then gives the workload its status."""
+    machine_memory = run.machine.memory_bytes if run.machine else None
+    for process in workload.processes:
+        if process.stats or process.checks:
+            continue
+        recording = load_recording(folder, process)
+        if recording is None:
+            process.samples = None
+            if workload.status is Status.ERROR:
+                continue  # it never ran, and the workload's reason says why
+        recording = recording or Recording(process.name, np.empty(0), {})
+        judgement = judge(recording, process.applied, machine_memory_bytes=machine_memory, looks=workload.looks)
+        process.stats, process.checks = judgement.stats, judgement.checks
+        if not process.stats and process.applied.rules:
+            process.notes.append("It ended before its first sample, so nothing is known about it.")
+        _explain(process, folder)
+
+
+def _explain(process: ProcessResult, folder: Path) -> None:
+    if process.samples:
+        snapshots = read_snapshots((folder / process.samples).with_suffix(SNAPSHOTS_SUFFIX))
+        process.findings = findings_from_snapshots(process, snapshots)
+
+
+def judge_run(run: RunResult, folder: Path) -> None:
+    """Call it once, when no workload will run any more."""
+    for workload in run.workloads:
+        judge_workload(workload, run, folder)
+    for workload in run.workloads:
+        settle(workload, run.workloads)
+    if not run.reason and run.workloads and all(workload.status is Status.SKIPPED for workload in run.workloads):
+        run.reason = "Every workload was skipped, so nothing was tested."
+    run.status = run_status(run)
+
+
+def is_unsure(workload: WorkloadResult, folder: Path) -> bool:
+    """Whether a workload that is still running should go on."""
+    recordings = ((load_recording(folder, process), process.applied) for process in workload.processes)
+    return any(each and needs_longer(each, checks, looks=workload.looks) for each, checks in recordings)

@@ -1,0 +1,92 @@
+"""Shows what is running: one live line on a terminal, a few plain ones in a CI log. All of it goes to stderr."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from harness.model.result import WorkloadResult
+from harness.model.status import Status
+from harness.model.units import format_duration, format_size
+from harness.reporter.terminal import Printer
+from harness.reporter.text import one_line
+from harness.runner.workload import WorkloadRun
+
+# Some CI services end a job that prints nothing for ten minutes.
+_HEARTBEAT_S = 300.0
+_REFRESHES_PER_S = 2
+_MOST_PROCESSES = 4
+
+
+class Progress:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._number = 1
+        self._printer = Printer(stderr=True)
+
+    def say(self, text: str) -> None:
+        with suppress(OSError):  # a closed terminal must not cost the run
+            self._printer.line(one_line(text))
+
+    def ended(self, workload: WorkloadResult) -> None:
+        verdict = "caught" if workload.control and workload.status is Status.PASS else workload.status
+        took = f" ({format_duration(workload.duration_s)})" if workload.duration_s else ""
+        self.say(f"{self._title(workload.name)}: {verdict}{took}")
+        self._number += 1
+
+    @contextmanager
+    def showing(self, running: WorkloadRun) -> Iterator[None]:
+        with self._live_line(running) if sys.stderr.isatty() else self._plain_lines(running):
+            yield
+
+    @contextmanager
+    def _live_line(self, running: WorkloadRun) -> Iterator[None]:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        live = Live(
+            get_renderable=lambda: Text(self._state(running)),
+            console=Console(stderr=True),
+            refresh_per_second=_REFRESHES_PER_S,
+            transient=True,
+            redirect_stdout=False,
+        )
+        live.start()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                live.stop()
+
+    @contextmanager
+    def _plain_lines(self, running: WorkloadRun) -> Iterator[None]:
+        stated = running.plan.stated_seconds
+        self.say(
+            f"{self._title(running.plan.name)}: started" + (f", for up to {format_duration(stated)}" if stated else "")
+        )
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(_HEARTBEAT_S):
+                self.say(self._state(running))
+
+        threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    def _title(self, name: str) -> str:
+        return f"[{self._number}/{self._count}] {name}"
+
+    def _state(self, running: WorkloadRun) -> str:
+        readings = [(process.plan.name, process.recorder.reading) for process in running.processes]
+        memory = [f"{name} {format_size(reading.memory)}" for name, reading in readings if reading]
+        left_s = running.left_s
+        parts = [
+            running.doing,
+            ", ".join(memory[:_MOST_PROCESSES]) + ", ..." * (len(memory) > _MOST_PROCESSES),
+            "" if left_s is None else f"{format_duration(round(left_s))} left",
+        ]
+        return one_line(f"{self._title(running.plan.name)}: {' | '.join(filter(None, parts))}")

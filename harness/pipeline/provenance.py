@@ -1,0 +1,77 @@
+"""Where a run comes from: its commit, its CI job and the command that repeats it."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.model.result import Commit
+from harness.model.text import printable
+
+_GIT_TIMEOUT_S = 10
+_REMOTE = re.compile(r"(?:(https?)://|ssh://|git://)?(?:[^@/]*@)?([\w.-]+)(:\d+(?=/))?[:/](.+?)(?:\.git)?/?")
+# They say where this run's output goes, which a repeat must not share, and a URL may hold credentials.
+_NOT_REPEATED = ("--out", "--upload", "--history")
+
+
+def find_commit(folder: Path) -> Commit | None:
+    """Of the repository around `folder`, or else around the working directory."""
+    for place in (folder, Path()):
+        if head := _git(place, "log", "-1", "--no-show-signature", "--format=%H%n%s"):
+            sha, _, subject = head.partition("\n")
+            return Commit(
+                sha=sha,
+                subject=printable(subject),
+                branch=_git(place, "branch", "--show-current") or None,
+                dirty=bool(_git(place, "status", "--porcelain", "--untracked-files=no")),
+                repository_url=web_address(_git(place, "remote", "get-url", "origin")) or _repository_in_ci(),
+            )
+    return None
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(folder), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode("utf-8", "replace").strip() if done.returncode == 0 else ""
+
+
+def web_address(remote: str) -> str | None:
+    """Without credentials. None for a remote that is a local path."""
+    match = _REMOTE.fullmatch(remote)
+    if not match or ":" not in remote or remote.startswith(("file:", ".")):
+        return None
+    scheme, host, port, path = match.groups()
+    return f"{scheme or 'https'}://{host}{port if scheme and port else ''}/{path}"
+
+
+def _repository_in_ci() -> str | None:
+    if server := os.environ.get("GITHUB_SERVER_URL"):
+        return f"{server}/{os.environ.get('GITHUB_REPOSITORY', '')}"
+    return os.environ.get("CI_PROJECT_URL")
+
+
+def ci_url() -> str | None:
+    if "GITHUB_RUN_ID" in os.environ and (repository := _repository_in_ci()):
+        return f"{repository}/actions/runs/{os.environ['GITHUB_RUN_ID']}"
+    return os.environ.get("CI_JOB_URL") or os.environ.get("BUILD_URL")
+
+
+def repeat_command() -> str:
+    words, arguments = ["harness"], iter(sys.argv[1:])
+    for word in arguments:
+        if word == "--":
+            words += [word, *arguments]
+        elif word in _NOT_REPEATED:
+            next(arguments, None)
+        elif word.partition("=")[0] not in (*_NOT_REPEATED, "--email"):
+            words.append(word)
+    return printable(shlex.join(words))

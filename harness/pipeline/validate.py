@@ -1,0 +1,56 @@
+"""`harness validate`: a plan, in words."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness.model.errors import Slip, SlipError
+from harness.model.plan import Plan, WorkloadPlan
+from harness.model.units import format_duration, plural
+from harness.reporter.terminal import Printer
+from harness.reporter.text import one_line
+from harness.scenario.load import load_plan
+
+
+def validate(paths: Sequence[Path], overrides: Mapping[str, str], only: Sequence[str]) -> None:
+    slips: list[Slip] = []
+    for path in paths:
+        try:
+            _print_plan(path, load_plan(path, overrides, only))
+        except SlipError as error:
+            slips += error.slips
+    if slips:
+        raise SlipError(slips)
+
+
+def _print_plan(path: Path, plan: Plan) -> None:
+    out = Printer()
+    out.table(
+        ("Workload", "Processes", "Length", "Note"),
+        (
+            (each.name, ", ".join(process.name for process in each.processes), _length(each), _note(each))
+            for each in plan.workloads
+        ),
+    )
+    stated = [each.stated_seconds for each in plan.workloads]
+    total = sum(filter(None, stated))
+    lengths = [f"up to {format_duration(total)} of stated durations"] if total else []
+    if None in stated:
+        lengths.append(f"{stated.count(None):,} without a stated duration")
+    out.line(one_line(f"{path} is valid: {', '.join([plural(len(stated), 'workload'), *lengths])}."))
+
+
+def _length(workload: WorkloadPlan) -> str:
+    limits = []
+    if workload.rounds and workload.rounds.count:
+        limits.append(plural(workload.rounds.count, "round"))
+    if duration := workload.duration:
+        limits.append(" to ".join(map(format_duration, dict.fromkeys((duration.min_s, duration.max_s)))))
+    return " or ".join(limits) or "until its clients end"
+
+
+def _note(workload: WorkloadPlan) -> str:
+    if workload.skip:
+        return one_line(f"skipped: {workload.skip}")
+    if not any(process.checks.rules for process in workload.processes):
+        return "every check is off, so a run will be an error"
+    return "a control: must be caught" if workload.control else ""

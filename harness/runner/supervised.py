@@ -1,0 +1,196 @@
+"""The harness's side of one supervisor."""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from harness.sampler.psutil_tree import describe, is_alive
+
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_CHUNK_BYTES = 1 << 16
+# More than a pipe can hold. A child that was left behind may write for ever.
+_MOST_DRAINED_BYTES = 2 << 20
+_TERMINAL_COLUMNS = 500  # so that programs do not wrap a marker
+
+Target = Literal["root", "group", "all"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    # A "terminal" makes programs flush each line. A "foreground" command keeps our own input and output.
+    output: Literal["pipe", "terminal", "foreground"] = "pipe"
+    if_abandoned: Sequence[str] | None = None  # run when the harness dies, for a process that is no descendant
+
+
+class Supervised:
+    """Its callbacks run in its own thread."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        wake: Callable[[], None],
+        on_output: Callable[[bytes], None],
+        on_start: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """`on_start` gets the ids of the command and of its supervisor. Raises OSError."""
+        self.failure: str | None = None  # why it could not be started, or was lost
+        self.exit_code: int | None = None  # set only when all of its output has been passed on
+        self.usage: tuple[int, int] | None = None
+        self.is_empty = False  # nothing of its tree is left
+        self._wake, self._on_output, self._on_start = wake, on_output, on_start
+        self._root: psutil.Process | None = None
+        self._channel, far_end = socket.socketpair()
+        self._output, output_end = _open_output(launch.output)
+        try:
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(_SUPERVISOR), str(far_end.fileno())],
+                stdin=None if output_end is None else subprocess.DEVNULL,
+                stdout=output_end,
+                stderr=output_end,
+                pass_fds=[far_end.fileno()],
+                start_new_session=output_end is not None,
+            )
+        finally:
+            far_end.close()
+            if output_end is not None:
+                os.close(output_end)
+        self._thread = threading.Thread(target=self._listen, name="supervised", daemon=True)
+        self._thread.start()
+        self._send(
+            argv=launch.argv,
+            cwd=str(launch.cwd),
+            env=dict(launch.env),
+            foreground=output_end is None,
+            if_abandoned=launch.if_abandoned,
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return self.exit_code is not None or self.failure is not None
+
+    def signal(self, number: int, to: Target) -> None:
+        self._send(signal=int(number), to=to)
+
+    def survivors(self) -> list[str]:
+        try:
+            children = psutil.Process(self._supervisor.pid).children(recursive=True)
+        except psutil.Error:
+            return []
+        return [describe(child) for child in children if is_alive(child)]
+
+    def close(self) -> None:
+        """Kills what is left. The supervisor goes on trying by itself when something cannot be killed at once."""
+        self.signal(signal.SIGKILL, "all")
+        self._send(release=True)
+        self._thread.join(timeout=1)
+        with suppress(subprocess.TimeoutExpired):
+            self._supervisor.wait(timeout=0.2)
+        if not self._thread.is_alive():
+            self._channel.close()
+
+    def _send(self, **request: object) -> None:
+        with suppress(OSError):
+            self._channel.sendall(json.dumps(request).encode() + b"\n")
+
+    def _listen(self) -> None:
+        poll = select.poll()
+        for descriptor in filter(None, (self._channel.fileno(), self._output)):
+            poll.register(descriptor, select.POLLIN)
+        received = b""
+        while True:
+            ready = {descriptor for descriptor, _ in poll.poll()}
+            if self._channel.fileno() in ready:
+                try:
+                    data = self._channel.recv(_CHUNK_BYTES)
+                except OSError:
+                    data = b""
+                if not data:
+                    break
+                *lines, received = (received + data).split(b"\n")
+                for line in lines:
+                    self._take(json.loads(line))
+            if self._output in ready and self._pass_on_output() == 0:
+                poll.unregister(self._output)
+        self._drain()
+        if self._output is not None:
+            os.close(self._output)
+        if not self.has_ended:
+            self._end_without_supervisor()
+        self.is_empty = True
+        self._wake()
+
+    def _take(self, event: dict[str, Any]) -> None:
+        if "started" in event:
+            if self._on_start:
+                self._on_start(event["started"], self._supervisor.pid)
+            with suppress(psutil.Error):
+                root = psutil.Process(event["started"])
+                self._root = root if root.ppid() == self._supervisor.pid else None
+        elif "exited" in event:
+            self._drain()
+            self.usage, self.exit_code = tuple(event["usage"]), event["exited"]
+        elif "failed" in event:
+            self.failure = f"could not be started ({event['failed']})"
+        else:
+            self.is_empty = True
+        self._wake()
+
+    def _pass_on_output(self) -> int | None:
+        """How many bytes there were: 0 at the end, and None for none just now."""
+        if self._output is None:
+            return 0
+        try:
+            data = os.read(self._output, _CHUNK_BYTES)
+        except BlockingIOError:
+            return None
+        except OSError:  # a terminal ends with EIO
+            return 0
+        if data:
+            self._on_output(data)
+        return len(data)
+
+    def _drain(self) -> None:
+        drained = 0
+        while drained < _MOST_DRAINED_BYTES and (count := self._pass_on_output()):
+            drained += count
+
+    def _end_without_supervisor(self) -> None:
+        """psutil checks a process's start time before it signals it."""
+        with suppress(psutil.Error):
+            for process in [self._root, *self._root.children(recursive=True)] if self._root else ():
+                with suppress(psutil.Error):
+                    process.kill()
+        self.failure = "lost its supervisor, which something killed"
+
+
+def _open_output(kind: str) -> tuple[int | None, int | None]:
+    if kind == "foreground":
+        return None, None
+    try:
+        ours, theirs = os.openpty() if kind == "terminal" else os.pipe()
+    except OSError:  # some containers have no terminals
+        ours, theirs = os.pipe()
+    if os.isatty(theirs):
+        tty.setraw(theirs)
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, _TERMINAL_COLUMNS, 0, 0))
+    os.set_blocking(ours, False)
+    return ours, theirs

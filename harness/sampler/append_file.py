@@ -1,0 +1,61 @@
+"""A file that grows by whole lines, and survives a full disk."""
+
+import os
+import re
+from pathlib import Path
+
+from harness.model.files import write_atomically
+
+
+class AppendFile:
+    """It is created with the first line. After a failure it keeps what it has, and `error` says why."""
+
+    def __init__(self, path: Path, header: str = "") -> None:
+        self.path = path
+        self.error: str | None = None
+        self.waiting: list[str] = []
+        self._header = header
+        self._descriptor: int | None = None
+        self._size = 0
+
+    def flush(self) -> None:
+        if not self.waiting:
+            return
+        data = (self._header + "".join(self.waiting)).encode("utf-8", "replace")
+        self.waiting.clear()
+        self._header = ""
+        try:
+            if self._descriptor is None and not self.error:
+                self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
+            while data and self._descriptor is not None and not self.error:
+                written = os.pwrite(self._descriptor, data, self._size)
+                self._size, data = self._size + written, data[written:]
+        except OSError as error:
+            self._fail(error)
+
+    def replace_last(self, old: str, new: str) -> None:
+        """`new` is no shorter than `old`."""
+        self.flush()
+        self._size -= len(old.encode())
+        self.waiting.append(new)
+
+    def blank_column(self, index: int) -> None:
+        """Empties one cell of every row written so far."""
+        self.close()
+        try:
+            header, *rows = self.path.read_bytes().splitlines(keepends=True)
+            column = re.compile(rb"^((?:[^,]*,){%d})[^,\n]*" % index)
+            content = header + b"".join(column.sub(rb"\1", row) for row in rows)
+            write_atomically(self.path, content)
+            self._size = len(content)
+        except OSError as error:
+            self._fail(error)
+
+    def _fail(self, error: OSError) -> None:
+        self.error = f"Could not write {self.path.name}: {error.strerror}."
+
+    def close(self) -> None:
+        self.flush()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

@@ -1,0 +1,137 @@
+"""The thread that samples all processes of one workload."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.sampler.recorder import Recorder
+from harness.sampler.tree import Tree
+
+# Just after exec a program has not even been loaded.
+_FIRST_SAMPLE_S = 0.05
+# A client that lives for one round may be gone within an interval, so it is sampled densely while it is young.
+_DENSEST_S, _SAMPLES_PER_AGE = 0.01, 10
+# Rounds can be far shorter than a sample is worth.
+_SHORTEST_ROUND_GAP_S = 0.02
+_NEVER = float("inf")
+
+
+@dataclass(slots=True)
+class _Entry:
+    recorder: Recorder
+    began: float
+    due: float
+    brief: bool
+    sampled: float = -_NEVER
+    gone: bool = False
+
+
+class Sampler:
+    def __init__(self, interval_s: float, wake: Callable[[], None], memory_limit: float | None = None) -> None:
+        """`wake` is called when a process is gone, `over_limit` is set or there is an `error`."""
+        self.round = 1
+        self.over_limit: int | None = None  # the memory of all processes together, once it passed the limit
+        self.error: str | None = None
+        self._interval_s = interval_s
+        self._wake = wake
+        self._memory_limit = memory_limit
+        self._entries: dict[Recorder, _Entry] = {}
+        self._lock = threading.Lock()
+        self._alarm = threading.Lock()  # released to cut the wait short; far cheaper than an Event
+        self._alarm.acquire()
+        self._origin = time.monotonic()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
+        self._thread.start()
+
+    def add(self, recorder: Recorder, tree: Tree, *, brief: bool = False) -> None:
+        with self._lock:
+            if self._closed:  # the workload was stopped while this process started
+                tree.close()
+                return
+            now = time.monotonic()
+            recorder.begin(tree, now)
+            entry = self._entries[recorder] = _Entry(recorder, now, now + min(_FIRST_SAMPLE_S, self._interval_s), brief)
+            if brief:
+                self._sample(entry, now)
+            self._ring()
+
+    def is_gone(self, recorder: Recorder) -> bool:
+        entry = self._entries.get(recorder)
+        return entry is not None and entry.gone
+
+    def remove(self, recorder: Recorder, usage: tuple[int, int] | None = None) -> None:
+        with self._lock:
+            if self._entries.pop(recorder, None):
+                recorder.end(usage)
+
+    def end_round(self, *, is_last: bool = False) -> None:
+        """Samples at the same point of each round, and goes on to the next."""
+        with self._lock:
+            now = time.monotonic()
+            for entry in self._entries.values():
+                if now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
+                    self._sample(entry, now)
+            self.round += not is_last
+
+    def flush(self) -> None:
+        with self._lock:
+            for recorder in self._entries:
+                recorder.flush()
+
+    def close(self, *, last_look: bool = False) -> None:
+        """Call it before the processes are told to stop: what they do then is not data."""
+        with self._lock:
+            now = time.monotonic()
+            for entry in self._entries.values():
+                if last_look and now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
+                    self._sample(entry, now)
+                if last_look and not entry.gone:
+                    entry.recorder.snapshot(now, last=True)
+                entry.recorder.end()
+            self._entries.clear()
+            self._closed = True
+            self._ring()
+        self._thread.join()
+
+    def _ring(self) -> None:
+        if self._alarm.locked():
+            self._alarm.release()
+
+    def _run(self) -> None:
+        while not self._closed:
+            next_due = _NEVER
+            with self._lock:
+                now = time.monotonic()
+                for entry in self._entries.values():
+                    if now >= entry.due:
+                        self._sample(entry, now)
+                    if entry.due < next_due:
+                        next_due = entry.due
+            self._alarm.acquire(True, -1 if next_due == _NEVER else max(next_due - time.monotonic(), 0))
+
+    def _sample(self, entry: _Entry, now: float) -> None:
+        if entry.gone:
+            return
+        recorder, interval_s = entry.recorder, self._interval_s
+        try:
+            alive = recorder.sample(now, self.round)
+        except Exception:
+            # A sampler that died quietly would leave a green run that measured nothing.
+            alive, self.error = False, f"The sampler failed, which is a fault in the harness:\n{traceback.format_exc()}"
+        entry.sampled = now
+        # On a fixed grid, so that sampling never drifts and ticks that were missed are not made up for.
+        entry.due = now + interval_s - (now - self._origin) % interval_s
+        if entry.brief:
+            entry.due = min(entry.due, now + max(_DENSEST_S, (now - entry.began) / _SAMPLES_PER_AGE))
+        if not alive or recorder.error:
+            self.error = self.error or recorder.error
+            entry.gone, entry.due = not alive, _NEVER
+            self._wake()
+        elif self._memory_limit is not None and self.over_limit is None:
+            total = sum(each.reading.memory for each in self._entries if each.reading)
+            if total > self._memory_limit:
+                self.over_limit = total
+                self._wake()

@@ -1,0 +1,182 @@
+"""One process, read straight from /proc as cheaply as it can be."""
+
+import os
+import stat
+import time
+from contextlib import suppress
+from functools import cached_property
+
+from harness.sampler import procfs
+from harness.sampler.tree import member_name
+
+# Reclaim and swapping change an idle process too, so it is read at least this often.
+_REFRESH_S = 10.0
+_HUGE_PAGE = 2 << 20
+# Reading a file that is already open is several times cheaper, but descriptors are limited.
+_MOST_KEPT_OPEN = 128
+_kept_open: set["ProcMember"] = set()
+
+
+def _huge_page_faults() -> int:
+    return procfs.counter("/proc/vmstat", "thp_fault_alloc") or 0
+
+
+class HighWater:
+    """Turns members' VmHWM into a lower bound on the tree's memory."""
+
+    def __init__(self) -> None:
+        self.bound = 0
+        self._huge_page_faults = _huge_page_faults()
+
+    def note(self, member: "ProcMember", high_water: int, faults: int) -> None:
+        """Call it before `member` takes in the figures that came with this mark."""
+        candidate = high_water - member.most_file
+        if high_water <= member.high_water or candidate <= self.bound:
+            return
+        # The mark includes file pages that came and went unseen. But each anonymous page costs a fault,
+        # while one fault maps many file pages, so the faults since the last reading cap what can be ours.
+        could_hold = member.held + member.shared + (faults - member.faults) * procfs.PAGE
+        if candidate > could_hold:
+            before, self._huge_page_faults = self._huge_page_faults, _huge_page_faults()
+            could_hold += (self._huge_page_faults - before) * _HUGE_PAGE
+        self.bound = max(self.bound, min(candidate, could_hold))
+
+
+class ProcMember:
+    def __init__(self, pid: int, now: float, high_water: HighWater) -> None:
+        """Raises OSError when there is no such process."""
+        self.pid = pid
+        self.first_seen = now
+        self.folder = f"/proc/{pid}"  # of a thread that lives
+        self.stat = procfs.parse_stat(procfs.read(f"{self.folder}/stat"))
+        self.gone = False
+        self.has_run = True  # since its children were last listed
+        self.is_fork = False
+        self.spawning_thread: str | None = None
+        self.held = self.shared = self.rss = self.threads = self.faults = self.high_water = self.most_file = 0
+        self.fds: int | None = None
+        # Estimates that `SharedPages` corrects. Only this process maps `private`; `own` also has what its forks share.
+        self.private = self.own = self.faults_at_last_count = 0
+        self._marks = high_water
+        self._clock = procfs.cpu_clock(pid)
+        self._cpu_ns = -1
+        self._stale_at = now
+        self._files: tuple[int, int] | None = None
+        self._open_files: list[str] | None = None
+        if len(_kept_open) < _MOST_KEPT_OPEN:
+            self._keep_open()
+
+    @cached_property
+    def name(self) -> str:
+        kernel_name = os.fsdecode(procfs.read_or_empty(f"/proc/{self.pid}/comm")).removesuffix("\n")
+        argv = os.fsdecode(procfs.read_or_empty(f"{self.folder}/cmdline")).split("\0")
+        return member_name(self.pid, kernel_name, argv)
+
+    @property
+    def age_s(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.stat.start_ticks / procfs.TICKS_PER_SECOND
+
+    def refresh(self, now: float) -> bool:
+        """Whether anything changed. A process that used no CPU time has done nothing, which one system call tells."""
+        try:
+            cpu_ns = time.clock_gettime_ns(self._clock)
+            if cpu_ns == self._cpu_ns and now < self._stale_at:
+                return False
+            self._cpu_ns = cpu_ns
+        except OSError:
+            pass
+        self.has_run = True
+        self._open_files = None
+        try:
+            return self._read(now)
+        except OSError:
+            self.gone = True
+            return True
+
+    def _read(self, now: float) -> bool:
+        # Descriptors first: an exiting process closes them only after its flags say that it is exiting.
+        fds = self._count_fds()
+        files = self._files
+        current = procfs.parse_stat(os.pread(files[0], 1024, 0) if files else procfs.read(f"/proc/{self.pid}/stat"))
+        before, self.stat = self.stat, current
+        if current.start_ticks != before.start_ticks:
+            raise ProcessLookupError
+        threads = current.threads
+        if leaderless := current.flags & procfs.EXITING:
+            self._follow_a_living_thread()
+            files, fds, threads = None, self._count_fds(), threads - 1
+        changed = fds != self.fds or threads != self.threads
+        self.fds, self.threads = fds, threads
+        if current[2:] == before[2:] and now < self._stale_at and not leaderless:
+            return changed
+        status = os.pread(files[1], 16384, 0) if files else procfs.read(f"{self.folder}/status")
+        if (memory := procfs.parse_status(status)) is None:
+            raise ProcessLookupError
+        self._stale_at = now + _REFRESH_S
+        self._take(memory, current)
+        return True
+
+    def _take(self, memory: procfs.Memory, current: procfs.Stat) -> None:
+        self.rss = memory.anonymous + memory.file + memory.shared
+        self.most_file = max(self.most_file, memory.file)
+        if memory.high_water > self.rss:
+            self._marks.note(self, memory.high_water, current.faults)
+        held = memory.anonymous + memory.swap
+        if self.is_fork and not current.flags & procfs.FORKED_WITHOUT_EXEC:
+            self.is_fork, self.private = False, self.held
+        self.private = max(self.private + held - self.held, 0)
+        self.own = max(self.own + held - self.held, 0) if self.is_fork else held
+        self.held, self.shared, self.faults, self.high_water = held, memory.shared, current.faults, memory.high_water
+
+    def _follow_a_living_thread(self) -> None:
+        """A main thread that ended before the others looks like a zombie, though the process goes on."""
+        for thread in os.listdir(f"/proc/{self.pid}/task"):
+            folder = f"/proc/{self.pid}/task/{thread}"
+            data = procfs.read_or_empty(f"{folder}/stat")
+            if data and self.stat.state == b"Z" and not procfs.parse_stat(data).flags & procfs.EXITING:
+                self.folder = folder
+                return
+        raise ProcessLookupError
+
+    def _count_fds(self) -> int | None:
+        path = f"{self.folder}/fd"
+        try:
+            return os.stat(path).st_size or len(os.listdir(path))  # the size is the count from Linux 6.2 on
+        except (PermissionError, FileNotFoundError):
+            return None
+
+    def open_files(self) -> list[str]:
+        """The paths of its regular files. Raises PermissionError."""
+        if self._open_files is None:
+            paths = []
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for entry in os.scandir(f"{self.folder}/fd"):
+                    with suppress(FileNotFoundError, ProcessLookupError):
+                        path = os.readlink(entry.path)
+                        if path.startswith("/") and not path.startswith("/memfd:") and _is_regular(entry):
+                            paths.append(path.removesuffix(" (deleted)"))
+            self._open_files = paths
+        return self._open_files
+
+    def _keep_open(self) -> None:
+        """These files fail once the process is gone, and never follow a reused id."""
+        stat_file = os.open(f"{self.folder}/stat", os.O_RDONLY)
+        try:
+            self._files = (stat_file, os.open(f"{self.folder}/status", os.O_RDONLY))
+        except OSError:
+            os.close(stat_file)
+            raise
+        _kept_open.add(self)
+
+    def close(self) -> None:
+        for descriptor in self._files or ():
+            os.close(descriptor)
+        self._files = None
+        _kept_open.discard(self)
+
+
+def _is_regular(entry: os.DirEntry[str]) -> bool:
+    try:
+        return stat.S_ISREG(entry.stat().st_mode)
+    except OSError:
+        return False

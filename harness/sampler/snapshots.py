@@ -1,0 +1,55 @@
+"""Occasional detailed looks at a tree, from which `diagnosis` says what grew."""
+
+import json
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from harness.model.snapshot import MemberSnapshot, Snapshot
+from harness.sampler import inventory, procfs
+from harness.sampler.budget import Budget
+from harness.sampler.proc_member import ProcMember
+
+# Wherever warm-up turns out to have ended, a snapshot is near, and a week needs only about sixty.
+_SPACING = 1.25
+_SHORTEST_GAP_S = 1.0
+_CPU_SHARE = 0.002
+_SAVINGS_S = 0.2
+_SMALLEST_CHANGE_BYTES = 250_000
+
+
+class Snapshots:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self.due_s = _SHORTEST_GAP_S
+        self._redact = redact
+        self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
+        self._written: dict[int, dict[str, int | None]] = {}  # by id: the totals when each part was last written
+
+    def take(self, members: Collection[ProcMember], elapsed_s: float, *, last: bool = False) -> str:
+        """A line for the file, or nothing while over budget."""
+        self.due_s = elapsed_s + _SHORTEST_GAP_S
+        if not last and not self._budget.allows(elapsed_s):
+            return ""
+        self.due_s = max(self.due_s, elapsed_s * _SPACING)
+        with self._budget.spending(elapsed_s):
+            self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
+            snapshot = Snapshot(time_s=round(elapsed_s, 3), members={str(m.pid): self._look(m) for m in members})
+            return json.dumps(snapshot) + "\n"
+
+    def _look(self, member: ProcMember) -> MemberSnapshot:
+        look = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)
+        written = self._written[member.pid]
+        memory, before = member.held + member.shared, written.get("kinds")
+        with suppress(OSError):
+            changed = before is None or abs(memory - before) > _SMALLEST_CHANGE_BYTES
+            if changed and (kinds := inventory.memory_kinds(procfs.read(f"{member.folder}/smaps"))):
+                look["kinds"], written["kinds"] = self._redacted(kinds), memory
+        with suppress(OSError):
+            if member.fds != written.get("fds") and (fds := inventory.descriptors(member.folder)):
+                look["fds"], written["fds"] = self._redacted(fds), member.fds
+        with suppress(OSError):
+            if member.threads != written.get("threads"):
+                look["threads"], written["threads"] = self._redacted(inventory.thread_names(member.pid)), member.threads
+        return look
+
+    def _redacted(self, counts: dict[str, int]) -> dict[str, int]:
+        return {self._redact(key): count for key, count in counts.items()}

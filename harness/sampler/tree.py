@@ -1,0 +1,88 @@
+"""What the two ways of measuring a process tree have in common."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, Protocol
+
+_INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|bash|sh|dash)[\d.]*")
+_KERNEL_NAME_LENGTH = 15
+
+
+class Reading(NamedTuple):
+    memory: int
+    rss: int
+    fds: int | None
+    threads: int
+    peak: int  # a lower bound on the highest `memory` so far
+
+
+class Member(Protocol):
+    pid: int
+    first_seen: float
+    own: int  # the memory that it allocated or copied
+    fds: int | None
+    threads: int
+
+    @property
+    def name(self) -> str: ...
+
+
+class Tree(Protocol):
+    notes: dict[str, None]  # an ordered set of sentences for the report
+
+    @property
+    def members(self) -> Collection[Member]: ...
+
+    def read(self, now: float) -> Reading | None:
+        """None once the root is exiting."""
+
+    def count_open_files(self, patterns: list[re.Pattern[str]]) -> list[int] | None: ...
+
+    def peak_at_exit(self, peak_rss: int, faults: int) -> int:
+        """The bound in `Reading.peak`, given what wait4 said about the root."""
+
+    def close(self) -> None: ...
+
+
+def open_tree(root: int, *, adopter: int | None = None, descend: bool = True) -> Tree:
+    """`adopter` is the supervisor, whose children are the tree's orphans. Without one, the root is not ours.
+
+    Raises ProcessLookupError.
+    """
+    if reads_proc():
+        from harness.sampler.proc_tree import ProcTree
+
+        return ProcTree(root, adopter, descend)
+    from harness.sampler.psutil_tree import PsutilTree
+
+    return PsutilTree(root, adopter, descend)
+
+
+def reads_proc() -> bool:
+    return sys.platform == "linux" and os.environ.get("HARNESS_SAMPLER") != "psutil"
+
+
+def member_name(pid: int, kernel_name: str, argv: list[str]) -> str:
+    return f"{program_name(kernel_name, argv)} ({pid})"
+
+
+def program_name(kernel_name: str, argv: list[str]) -> str:
+    """`python worker.py`. No further arguments, which may be secret; and nothing that is special in CSV."""
+    program = os.path.basename(argv[0].split(" ")[0]) if argv else ""
+    cut_short = len(kernel_name) == _KERNEL_NAME_LENGTH and program.startswith(kernel_name)
+    name = program if cut_short else kernel_name
+    if _INTERPRETER.fullmatch(name):
+        if "--multiprocessing-fork" in argv:
+            name += " worker"
+        elif not {"-c", "-e"} & set(argv[:3]):
+            name += " " + next((os.path.basename(word) for word in argv[1:3] if not word.startswith("-")), "")
+    safe = re.sub(r"[^\w .:+@/\[\]-]", "_", name)[:60].strip(" +-@")
+    return safe or "process"
+
+
+def count_matches(paths: Iterable[str], patterns: list[re.Pattern[str]]) -> list[int]:
+    """A pattern may match the whole path, or the file's name."""
+    names = [(path, os.path.basename(path)) for path in paths]
+    return [sum(bool(each.fullmatch(path) or each.fullmatch(name)) for path, name in names) for each in patterns]

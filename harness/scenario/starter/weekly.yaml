@@ -1,0 +1,41 @@
+# Check it with `harness validate`, run it with `harness run`, and lengthen it with `--set soak=2h`.
+name: Example Service
+cadence: weekly
+description: |
+  A server under steady load. Neither it nor its client may keep growing after warm-up,
+  and the server's maximum must stay within 50 MB of its mean.
+
+vars:
+  soak: 15s
+
+sampling: {interval: 0.25s}
+
+# For --email, with HARNESS_SMTP_URL and HARNESS_SMTP_PASSWORD in the environment:
+# email: {to: [team@example.org], from: ci@example.org}
+
+workloads:
+  - name: serve
+    duration: ${{ vars.soak }}
+    abort_above: 2GiB
+    servers:
+      - name: server
+        # Your server goes here. Commands run in this file's folder.
+        command: ${{ python }} example_server.py --port ${{ ports.api }}
+        ready: {http: "http://127.0.0.1:${{ ports.api }}/ready"}
+        # Growth of memory, descriptors and threads is checked without being asked for.
+        checks:
+          memory: {mean_max: 50MB}
+    clients:
+      - &load
+        name: client
+        command: ${{ python }} example_client.py http://127.0.0.1:${{ ports.api }}/
+
+  # A control leaks on purpose. It passes only if it is caught, which shows that this setup can see a leak.
+  - name: known-leak
+    expect: {fail: server.memory.growth}
+    duration: 10s
+    servers:
+      - name: server
+        command: ${{ python }} example_server.py --port ${{ ports.api }} --leak
+        ready: {http: "http://127.0.0.1:${{ ports.api }}/ready"}
+    clients: [*load]

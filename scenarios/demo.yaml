@@ -1,0 +1,32 @@
+name: Demo
+description: |
+  The same server twice. The healthy one fills a bounded cache and then stays level. The other keeps every
+  request: it is a control, which passes only if the harness catches it.
+
+sampling: {interval: 0.1s}
+
+workloads:
+  - name: healthy
+    duration: 14s
+    env: &one-thread {OPENBLAS_NUM_THREADS: 1}
+    servers:
+      - &server
+        name: server
+        command: ${{ python }} workloads/inference_server.py --model embedding --port ${{ ports.api }}
+        ready: {http: "http://127.0.0.1:${{ ports.api }}/ready"}
+        checks:
+          memory: {mean_max: 150MB}
+    clients: &clients
+      - name: client
+        command: ${{ python }} workloads/inference_client.py ${{ ports.api }}
+        checks:
+          memory: {mean_max: 1MB}
+
+  - name: leaking
+    expect: {fail: server.memory.growth}
+    duration: 14s
+    env: *one-thread
+    servers:
+      - <<: *server
+        command: ${{ python }} workloads/inference_server.py --model embedding --port ${{ ports.api }} --leak
+    clients: *clients
