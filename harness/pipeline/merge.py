@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analyzer.status import run_status
+from harness.formats.run_folder import PROGRESS, RESULT
 from harness.history.entries import machine_kind
 from harness.model.result import RunResult, Shard, WorkloadResult
 from harness.model.status import Status
 from harness.pipeline.history import NOT_ADDED
+from harness.pipeline.judging import ALL_SKIPPED
 from harness.reporter.text import listing
+from harness.reporter.write import JUNIT, MAIL, PAGE, SUMMARY
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
         prefix = f"shard-{part.shard.index}"
         copy_files(part.folder, out / prefix, keep_out=out)
         found |= {workload.name: _moved(workload, prefix) for workload in part.run.workloads}
-        if part.run.cut_short or (part.run.reason and _measured_something(part.run)):
+        if part.run.cut_short or part.run.reason not in (None, ALL_SKIPPED):
             faults.append(f"Shard {part.shard.index}: {part.run.reason or 'it was cut short.'}")
 
     runs = [part.run for part in accepted]
@@ -77,9 +80,9 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
             ],
         }
     )
-    if not merged.reason and not _measured_something(merged):
-        merged.reason = first.run.reason
-    merged.status = Status.ERROR if merged.reason else run_status(merged)
+    if not merged.reason and all(workload.status is Status.SKIPPED for workload in merged.workloads):
+        merged.reason = ALL_SKIPPED
+    merged.status = run_status(merged)
     return merged
 
 
@@ -92,7 +95,7 @@ def missing_shards(indices: Sequence[int], count: int) -> str:
 
 def copy_files(folder: Path, target: Path, *, keep_out: Path) -> None:
     """All but the result and the reports, which are written anew. Links stay links."""
-    own = {"result.json", "progress.json", "index.html", "email.eml", "summary.md", "junit.xml"}
+    own = {RESULT, PROGRESS, PAGE, MAIL, SUMMARY, JUNIT}
 
     def ignored(parent: str, names: list[str]) -> list[str]:
         paths = [Path(parent, name) for name in names]
@@ -128,11 +131,6 @@ def _sort_out(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
         else:
             accepted[part.shard.index] = part
     return list(accepted.values()), faults
-
-
-def _measured_something(run: RunResult) -> bool:
-    """A shard that was dealt only skipped workloads is an error by itself, but no fault of the whole."""
-    return any(workload.status is not Status.SKIPPED for workload in run.workloads)
 
 
 def _moved(original: WorkloadResult, prefix: str) -> WorkloadResult:

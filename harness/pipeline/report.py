@@ -3,18 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.formats.run_folder import claim_folder, is_finished, save_result
+from harness.formats.run_folder import claim_folder
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
-from harness.model.status import Exit
-from harness.pipeline.deliver import check_delivery, deliver
-from harness.pipeline.finish import load_or_rebuild
-from harness.pipeline.history import add_to_history
+from harness.pipeline.deliver import check_delivery
+from harness.pipeline.finish import finish, load_or_rebuild
 from harness.pipeline.merge import Part, copy_files, merge, missing_shards
-from harness.reporter.github import publish
-from harness.reporter.terminal import Printer, print_summary
-from harness.reporter.text import one_line
-from harness.reporter.write import write_reports
 
 
 def report(folders: Sequence[Path], *, out: Path | None, history: Path | None, email: bool, upload: str | None) -> int:
@@ -31,7 +25,6 @@ def report(folders: Sequence[Path], *, out: Path | None, history: Path | None, e
 
     if len(folders) == 1 and out is not None and out.resolve() == folders[0].resolve():
         out = None
-    problems = []
     if parts and (len(folders) > 1 or out or history or email or upload):
         folder = claim_folder(out, parts[0].run.name, parts[0].run.started)
         runs = [(folder, merge(parts, folder, unreadable))]
@@ -39,18 +32,12 @@ def report(folders: Sequence[Path], *, out: Path | None, history: Path | None, e
         ((source, run),) = runs
         copy_files(source, claim_folder(out, run.name, run.started), keep_out=out)
         runs = [(out, run)]
-    elif parts and (shard := parts[0].shard).count > 1:
+    code = max(finish(run, folder, history=history, email=email, upload=upload) for folder, run in runs)
+    if (shard := runs[0][1].shard) and shard.count > 1:
         # `harness report shards/*` must not pass when only one shard arrived.
         others = [index for index in range(1, shard.count + 1) if index != shard.index]
-        problems.append(
-            f"{missing_shards(others, shard.count)} Give the folders of all shards to get the run's verdict."
-        )
-
-    for folder, run in runs:
-        problems += _report_one(run, folder, history=history, email=email, upload=upload)
-    for problem in problems:
-        Printer(stderr=True).line(one_line(problem))
-    return max(Exit.ERROR if problems else Exit.OK, *(run.exit_code for _, run in runs))
+        raise HarnessError(f"{missing_shards(others, shard.count)} Give all shards' folders to get the run's verdict.")
+    return code
 
 
 def _load(folders: Sequence[Path]) -> tuple[list[tuple[Path, RunResult]], list[str]]:
@@ -61,23 +48,3 @@ def _load(folders: Sequence[Path]) -> tuple[list[tuple[Path, RunResult]], list[s
         except InputError as error:
             unreadable.append(str(error))
     return runs, unreadable
-
-
-def _report_one(run: RunResult, folder: Path, *, history: Path | None, email: bool, upload: str | None) -> list[str]:
-    problems = []
-    if history is not None:
-        add_to_history(run, history)
-    try:
-        # Else result.json stays as it is, with whatever a later release added to it.
-        if history is not None or not is_finished(folder):
-            save_result(folder, run)
-    except OSError as error:
-        problems.append(f"Cannot write result.json in {folder}: {error.strerror}.")
-    try:
-        write_reports(run, folder)
-    except HarnessError as error:
-        problems.append(str(error))
-    problems += deliver(run, folder, email=email, upload=upload)
-    publish(run, folder)
-    print_summary(run, folder)
-    return problems

@@ -1,0 +1,89 @@
+import pytest
+
+from harness.model.units import MB
+from tests.support.awkward import awkward_run
+from tests.support.invoke import invoke
+from tests.support.results import FINDING, MACHINE, control, process, run, save, workload
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run_both(base, new, *options):
+        folders = save(base, tmp_path / "base"), save(new, tmp_path / "new")
+        return invoke("compare", *folders, "--out", tmp_path / "out", *options)
+
+    return run_both
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "code", "words"),
+    [
+        ("pass", "pass", 0, "Nothing got worse"),
+        ("pass", "fail", 1, FINDING.message),
+        ("inconclusive", "fail", 1, "1 check newly fails"),
+        ("fail", "fail", 0, "Fails in both runs: serve / server: memory.growth"),
+        ("fail", "pass", 0, "Fixed: serve / server: memory.growth"),
+        ("pass", "error", 3, "KeyError"),
+        ("error", "pass", 3, "no figures to compare"),
+    ],
+)
+def test_the_exit_code_says_whether_the_new_run_is_worse(compare, base, new, code, words):
+    done = compare(run(workload(status=base)), run(workload(status=new)))
+    assert done.code == code and words in done.out
+
+
+@pytest.mark.parametrize(
+    ("base_mb", "new_mb", "options", "code"),
+    [
+        (100, 109, (), 0),
+        (100, 112, (), 1),
+        (100, 50, (), 0),
+        (5, 6, (), 0),
+        (100, 112, ("--margin", "150%"), 0),
+        (100, 109, ("--margin", "5MB"), 1),
+        (100, 100, ("--margin", "5"), 2),
+    ],
+)
+def test_a_level_may_rise_by_the_margin(compare, base_mb, new_mb, options, code):
+    done = compare(run(workload(level=base_mb * MB)), run(workload(level=new_mb * MB)), *options)
+    assert done.code == code and ("more than" in done.out or "not a margin" in done.err)
+
+
+def test_a_peak_counts_by_itself(compare):
+    spiky = workload()
+    spiky.processes[0].stats["memory"].max = 300 * MB
+    done = compare(run(workload()), run(spiky))
+    assert done.code == 1 and "102 MB to 300 MB (+194%)" in done.out
+
+
+def test_a_control_counts_only_by_its_outcome(compare):
+    assert "control was missed" in compare(run(control()), run(control(caught=False))).out
+
+
+def test_the_page_overlays_the_curves(compare, tmp_path):
+    compare(run(workload()), run(workload(status="fail")))
+    page = (tmp_path / "out/index.html").read_text()
+    assert page.count('<svg class="plot"') == page.count('<path class="base"') == page.count('<path class="curve"') == 1
+
+
+def test_what_is_unlike_or_not_compared_is_said(compare):
+    other = MACHINE.model_copy(update={"cores": 64})
+    out = compare(run(workload(), workload("gone")), run(workload(settings="longer"), machine=other)).out
+    assert "another machine" in out and "other settings for: serve" in out and "gone / server" in out
+
+
+def test_two_analyzed_files_are_compared_whatever_their_names(compare):
+    base, new = (
+        run(workload(n, processes=[process(n, role="process", level=mb * MB)])) for n, mb in (("a", 50), ("b", 90))
+    )
+    assert compare(base, new).code == 1
+
+
+def test_runs_of_different_scenarios_are_bad_input(compare):
+    done = compare(run(workload("a")), run(workload("b")))
+    assert done.code == 2 and "no workload in common" in done.err
+
+
+def test_users_text_stays_text(compare, tmp_path):
+    done = compare(awkward_run(), awkward_run())
+    assert "##[" not in done.out and "<img" not in (tmp_path / "out/index.html").read_text()

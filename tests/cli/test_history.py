@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from harness.pipeline.history import add_to_history
+from tests.support.invoke import invoke
+from tests.support.results import commit, run, workload
+
+
+@pytest.fixture
+def file(tmp_path):
+    add_to_history(run(workload(status="fail"), day=1), tmp_path / "history.sqlite")
+    add_to_history(run(workload(settings="shorter")), tmp_path / "history.sqlite")
+    return tmp_path / "history.sqlite"
+
+
+def test_it_prints_the_series_oldest_first_and_marks_unlike_runs(file):
+    lines = [" ".join(line.split()) for line in invoke("history", file).out.splitlines()]
+    assert lines[0] == "Inference Server (weekly): 2 runs"
+    assert lines[3] == "2026-12-02 02:17 000100010001 FAIL serve"
+    assert lines[7:9] == [
+        "2026-12-01 02:17 000000000000 PASS 100 MB 102 MB 0 B an hour other settings",
+        "2026-12-02 02:17 000100010001 FAIL 100 MB 142 MB 240 MB an hour",
+    ]
+
+
+def test_json_has_every_figure_in_bytes(file):
+    _, last = json.loads(invoke("history", file, "--json").out)["runs"]
+    assert (last["status"], last["commit"]["sha"], last["machine"]["host"]) == ("fail", commit(1).sha, "runner-1")
+    assert (last["figures"][0]["level"], last["figures"][0]["peak"]) == (100e6, 142e6)
+
+
+def test_a_missing_file_is_bad_input_and_is_not_created(tmp_path):
+    done = invoke("history", tmp_path / "none.sqlite")
+    assert done.code == 2 and "does not exist" in done.err and not list(tmp_path.iterdir())
+
+
+def test_a_damaged_file_is_bad_input(file):
+    file.write_bytes(file.read_bytes()[:5000])
+    done = invoke("history", file)
+    assert done.code == 2 and "is damaged" in done.err
