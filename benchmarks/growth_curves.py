@@ -39,7 +39,9 @@ def _warmup(rng, x):
     end = rng.uniform(0.1, 0.6)
     stages = rng.integers(2, 7)
     ramp = np.minimum(x / end, 1)
-    return [ramp, 1 - np.exp(-5.5 * x / end), np.floor(ramp * stages) / stages, ramp**2 * (3 - 2 * ramp)][rng.integers(4)]
+    return [ramp, 1 - np.exp(-5.5 * x / end), np.floor(ramp * stages) / stages, ramp**2 * (3 - 2 * ramp)][
+        rng.integers(4)
+    ]
 
 
 # Each takes a generator, the run, and an amount that stands clear of the noise and of what is too small to matter.

@@ -57,7 +57,9 @@ def record(path, words):
         start = time.monotonic()
         while process.poll() is None:
             try:
-                status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+                status = dict(
+                    line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines()
+                )
                 memory, fds = int(status["RssAnon"].split()[0]) * 1024, len(os.listdir(f"/proc/{process.pid}/fd"))
             except (KeyError, OSError):
                 break  # it is exiting

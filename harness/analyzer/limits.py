@@ -29,7 +29,7 @@ def check_mean_max(rule: Rule, series: Series, first: int) -> CheckResult:
         needs = f"mean_max needs {MEAN_MAX_MIN_SAMPLES} samples and got {len(series)}"
         return nothing_to_judge(rule, f"{needs}. Run for longer, or sample more often")
     values = np.sort(series.values[first:])
-    dropped = math.ceil(round(rule.trim * len(values), 9))
+    dropped = math.ceil(rule.trim * len(values))
     if len(values) < 2 or len(values) <= 2 * dropped:
         left = plural(max(0, len(values) - 2 * dropped), "sample")
         return nothing_to_judge(rule, f"warm-up and trim leave {left} of {len(series):,}. Cut less, or run for longer")

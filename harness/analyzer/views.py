@@ -84,8 +84,8 @@ def _without_cycle(x: Floats, y: Floats) -> View | None:
         return None
     _, before = _blocks(x, y)
     centres, after = _blocks(x, y - pattern_of(y, period))
-    # One step in the middle looks like two cycles on a slope, but a real cycle comes down again.
-    if (np.maximum.accumulate(before) - before).max() < 0.4 * np.ptp(before - after):
+    # One step in the middle looks like two cycles on a slope, but a real cycle spends some of its time rising.
+    if (np.diff(before - after) > 0).mean() < 0.3:
         return None
     if fit_line(centres, after).scatter > 0.6 * fit_line_past_step(centres, before).scatter:
         return None

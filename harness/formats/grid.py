@@ -1,0 +1,173 @@
+"""Text as a header and columns of cells, however it is separated and whatever stands around the table."""
+
+import csv
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from harness.formats.source import bad_line
+from harness.model.errors import InputError
+
+# A comma comes late, because it may be the decimal mark in a file that has one of the others.
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_PREVIEW_LINES = 200
+_CHUNK_ROWS = 20_000
+_VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/'TZ+\s-]*(?:e[-+]?\d+)?\s?(?:[a-zµ]{0,5}|%)", re.IGNORECASE)
+_RULE = re.compile(r"[-=:+\s]*")
+
+Row = tuple[int, list[str]]
+
+
+@dataclass
+class Grid:
+    path: Path
+    separator: str
+    header: list[str]  # a file without one gets "1", "2", ...
+    has_header: bool
+    lines: "array[int]" = field(default_factory=lambda: array("l"))  # of each row in the file
+    notes: list[str] = field(default_factory=list)
+    # For each column, its cells joined in chunks: a string for each cell would take ten times the memory.
+    _chunks: list[list[str]] = field(default_factory=list)
+
+    @property
+    def keys(self) -> list[str]:
+        return [key_of(name) for name in self.header]
+
+    def find(self, *keys: str) -> int | None:
+        own = self.keys
+        return next((own.index(key) for key in keys if key in own), None)
+
+    def cells(self, column: int) -> list[str]:
+        return [cell for chunk in self._chunks[column] for cell in chunk.split("\n")]
+
+    def preview(self, column: int) -> list[str]:
+        """Some cells from the top that are not empty."""
+        return list(islice(filter(None, self._chunks[column][0].split("\n")), _PREVIEW_LINES))
+
+    def error(self, row: int, message: str) -> InputError:
+        return bad_line(self.path, self.lines[row], message)
+
+    def extend(self, rows: list[Row]) -> None:
+        self._chunks = self._chunks or [[] for _ in self.header]
+        self.lines.extend(line for line, _ in rows)
+        for chunks, cells in zip(self._chunks, zip(*(cells for _, cells in rows), strict=True), strict=False):
+            chunks.append("\n".join(cells))
+
+
+def key_of(name: str) -> str:
+    """`Real (MB)` and `real_mb` are one name."""
+    return re.sub(r"[\W_]+", "_", name.lower().replace("%", " percent ")).strip("_")
+
+
+def read_grid(path: Path, text: str) -> Grid | None:
+    """None when the text is no table."""
+    preview = list(islice(_lines(text), _PREVIEW_LINES))
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', preview[0])
+    layouts = [_layout(path, preview, separator) for separator in ([declared[1]] if declared else _SEPARATORS)]
+    found = [layout for layout in layouts if layout]
+    if not found:
+        return None
+    grid, header_line = next((layout for layout in found if layout[0].has_header), found[0])
+    rows = _fitted(grid, (row for row in _rows(path, _lines(text), grid.separator) if row[0] > header_line))
+    held: list[Row] = []
+    for row in rows:
+        held.append(row)
+        if len(held) == 2 * _CHUNK_ROWS:
+            grid.extend(held[:_CHUNK_ROWS])
+            del held[:_CHUNK_ROWS]
+    if len(held) > 1 and not text.endswith("\n") and _is_cut_short(text, held, grid.separator):
+        grid.notes.append(f"Line {held.pop()[0]:,}, the last, was cut short and is left out.")
+    if not held:
+        raise InputError(f"{path} has a header but no rows.")
+    grid.extend(held)
+    return grid
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """With their line numbers, and without empty rows."""
+    if separator == " ":
+        yield from ((number, _words(line)) for number, line in enumerate(lines, 1) if line.strip())
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip().replace("\n", " ") for cell in cells]):
+                yield reader.line_num, cells
+    except csv.Error:
+        raise bad_line(path, reader.line_num, "a quote is never closed, or a cell is far too long.") from None
+
+
+def _words(line: str) -> list[str]:
+    """A unit stays with its number or name, and a time with its date."""
+    joined = r"\d[\d/-]{7,9} \d\d?:[\d:.]+|\S+(?: (?:[(\[][^\s)\]]+[)\]]|[kKMGT]i?B\b))?"
+    if line.lstrip().startswith("#") and "  " in line.strip("# \n"):
+        return re.split(r"\s{2,}", line.strip("# \n"))
+    return re.findall(joined, line.lstrip("# "))
+
+
+def _layout(path: Path, preview: list[str], separator: str) -> tuple[Grid, int] | None:
+    """An empty grid and the header's line, if this separator makes a table of the text."""
+    try:
+        rows = list(_rows(path, preview, separator))
+    except InputError:
+        return None
+    data = [row for row in rows if len(row[1]) > 1 and any(map(_VALUE.fullmatch, row[1]))]
+    widths = Counter(len(cells) for _, cells in data)
+    names = [row for row in rows if sum(map(bool, row[1])) > 1 and not any(map(_VALUE.fullmatch, row[1]))]
+    if not data:
+        return (Grid(path, separator, names[0][1], True), names[0][0]) if names and len(rows) == 1 else None
+    if 2 * len(data) < len(rows) - 12:
+        return None
+    width = widths.most_common(1)[0][0]
+    # Titles above the header fill fewer cells than it does.
+    above = [row for row in names if row[0] < data[-1][0] and len(row[1]) >= width - 1]
+    if separator == " ":
+        above = [row for row in above if len(row[1]) == width]
+    if above:
+        line, header = max(above, key=lambda row: sum(map(bool, row[1])))
+        return Grid(path, separator, [header[0].lstrip("# "), *header[1:]], True), line
+    if 2 * widths[width] <= len(rows) or len(data) < 2:
+        return None
+    first = next(line for line, cells in data if len(cells) == width)
+    return Grid(path, separator, [str(number + 1) for number in range(width)], False), first - 1
+
+
+def _fitted(grid: Grid, rows: Iterable[Row]) -> Iterator[Row]:
+    """As wide as the header, and without comments, ruled lines and repeats of the header."""
+    width, header = len(grid.header), grid.header
+    for line, cells in rows:
+        if cells[0].startswith("#") or cells[1:width] == header[1:] or all(map(_RULE.fullmatch, cells)):
+            continue
+        if any(cells[width:]):
+            if not any(map(_VALUE.fullmatch, cells)):
+                continue  # a remark
+            remedy = " Quote numbers that have a comma in them." if grid.separator == "," else ""
+            raise bad_line(grid.path, line, f"{len(cells)} cells, but the header has {width}.{remedy}")
+        yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _is_cut_short(text: str, rows: list[Row], separator: str) -> bool:
+    """A file may just lack its last line end, so the line has to look unlike those before it."""
+    if text[text.rfind("\n") + 1 :].count('"') % 2:
+        return True
+    last = rows[-1][1]
+    before = [cells for _, cells in rows[-6:-1]]
+    column = max(index for cells in before for index, cell in enumerate(cells) if cell)
+    others = [cells[column] for cells in before]
+    if not last[column]:
+        return all(others)
+    if all(cell[-1:].isalpha() for cell in others):
+        return last[column][-1] not in {cell[-1] for cell in others} and bool(_VALUE.fullmatch(others[-1]))
+    return _whole_digits(last[column]) < min(map(_whole_digits, others)) and not re.search(r"[.,]\d\d?$", last[column])
+
+
+def _whole_digits(cell: str) -> int:
+    return len(re.sub(r"\D", "", re.sub(r"\.\d*$", "", cell)))

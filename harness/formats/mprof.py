@@ -1,0 +1,47 @@
+"""memory_profiler's mprof: `MEM mebibytes epoch_seconds`. The file is appended to, and each CMDLINE starts a run."""
+
+import re
+from array import array
+from pathlib import Path
+
+import numpy as np
+
+from harness.formats.assemble import assemble
+from harness.formats.source import bad_line, quoted
+from harness.model.errors import InputError
+from harness.model.recording import Recording
+from harness.model.units import MIB
+
+_LINE = re.compile(r"^[ \t]*(CMDLINE|MEM)\b(.*)(\n?)", re.MULTILINE)
+_NUMBER = r"(-?\d{1,15}(?:[.,]\d+)?)"
+_SAMPLE = re.compile(rf"[\s;,]+{_NUMBER}[\s;,]+{_NUMBER}[\s;,]*")
+
+
+def is_mprof(text: str) -> bool:
+    return bool(re.search(r"^\s*(?:CMDLINE\s|MEM[ \t;,]+\d[\d.,]*[ \t;,]+\d)", text[:100_000], re.MULTILINE))
+
+
+def parse_mprof(path: Path, text: str) -> list[Recording]:
+    runs = [array("d")]
+    for line in _LINE.finditer(text):
+        if line[1] == "CMDLINE":
+            runs.append(array("d"))
+        elif sample := _SAMPLE.fullmatch(line[2]):
+            size, time = (float(number.replace(",", ".")) for number in sample.groups())
+            cut_short = not line[3] and runs[-1] and time < runs[-1][-1]
+            if size >= 0 and not cut_short:  # -1 is its word for a process that it could not read
+                runs[-1].extend((size * MIB, time))
+        elif line[3] and "CMDLINE" not in line[2]:
+            number = text.count("\n", 0, line.start()) + 1
+            raise bad_line(path, number, f"{quoted(line[0].strip())} is not `MEM size time`. Correct or delete it.")
+        elif line[3]:  # a run that was killed in mid-line, and the next one appended
+            runs.append(array("d"))
+    tables = [np.frombuffer(run).reshape(-1, 2) for run in runs if run]
+    if not tables:
+        raise InputError(f"{path} has no MEM lines, so there is nothing to judge. Record it with `mprof run`.")
+    notes = ["Memory is mprof's MEM: resident memory, unless it was run with another backend."]
+    names = [path.name] if len(tables) == 1 else [f"{path.name} (run {run + 1})" for run in range(len(tables))]
+    return [
+        assemble(name, "second", table[:, 1], {"memory": table[:, 0]}, notes=notes)
+        for name, table in zip(names, tables, strict=True)
+    ]

@@ -1,0 +1,168 @@
+"""A column of cells as numbers or bytes. What could be read in two ways is an error that names the option."""
+
+import math
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.formats.grid import Grid
+from harness.formats.source import Hints, quoted
+from harness.model.errors import InputError
+from harness.model.recording import Floats
+from harness.model.units import SIZE_UNITS
+
+_MISSING = re.compile(
+    r"|[-\u2013\u2014?]+|\[.*\]|#\S+|n/?a|n\.a\.|nan|null|none|nil|undefined|unknown|no data|[-+]?inf(?:inity)?|\\n",
+    re.IGNORECASE,
+)
+_QUANTITY = re.compile(r"'?([-+\u2212]?[.,]?\d(?:[\d.,]|[\s'\u2019_](?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([^\W\d]*|%)")
+_GROUPING = re.compile(r"[\s'\u2019_]")
+# Numbers that only one of the two decimal marks explains, with the comma as that mark; the point is the mirror image.
+_COMMA_IS_DECIMAL = re.compile(r"[-+]?(?:0?,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,})|\d+\.[\d.]+,\d+|\d+(?:\.\d{3}){2,})")
+_MIRROR = str.maketrans(".,", ",.")
+_UNITS = {
+    **SIZE_UNITS,
+    **{unit[:2]: size for unit, size in SIZE_UNITS.items() if unit.endswith("ib")},  # Kubernetes writes Mi
+    **{"byte": 1, "bytes": 1, "kilobytes": 10**3, "megabytes": 10**6, "gigabytes": 10**9},
+}
+# In KiB, the next likeliest unit, this would be 20 GB.
+_SURELY_BYTES = 20_000_000
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
+def is_quantity(cell: str) -> bool:
+    return bool(_QUANTITY.fullmatch(cell))
+
+
+def has_size_unit(cell: str) -> bool:
+    return bool((match := _QUANTITY.fullmatch(cell)) and match[2].lower() in _UNITS)
+
+
+def read_numbers(
+    grid: Grid, column: int, hints: Hints, units: dict[str, float] | None = None, *, whole: bool = False
+) -> Floats:
+    """NaN for an empty cell. `units` gives the factor of each suffix; a `whole` number has no decimals to mistake."""
+    units = {"": 1.0} if units is None else units
+    cells = grid.cells(column)
+    decimal = _decimal_mark(grid, column, cells, hints, whole)
+    if decimal == "." and "" in units:
+        try:
+            plain = np.array([cell or "nan" for cell in cells], dtype=float)
+            return np.where(np.isfinite(plain), plain * units[""], np.nan)
+        except ValueError:
+            pass
+    values = np.full(len(cells), np.nan)
+    name = quoted(grid.header[column])
+    for row, cell in enumerate(cells):
+        if match := _QUANTITY.fullmatch(cell):
+            if (factor := units.get(match[2].lower())) is None:
+                lack = f"has the unit {quoted(match[2])}, which is not clear" if match[2] else "has no unit"
+                remedy = " Give it with --unit, such as --unit MiB." if "mib" in units else ""
+                raise grid.error(row, f"{quoted(cell)} in column {name} {lack}.{remedy}")
+            if (number := _number(match[1], decimal)) is not None:
+                values[row] = number * factor
+                continue
+        if not is_missing(cell):
+            raise grid.error(row, f"{quoted(cell)} in column {name} is not a number. Correct it, or empty the cell.")
+    return values
+
+
+def read_sizes(grid: Grid, column: int, hints: Hints, known_unit: float | None = None) -> Floats:
+    """Bytes. A cell's own unit comes first, then --unit, the format's and the header's."""
+    unit = hints.unit_bytes or known_unit or _unit_in_name(grid.keys[column])
+    units: dict[str, float] = dict(_UNITS)
+    if hints.unit_bytes:
+        base = 1024 if math.log2(hints.unit_bytes).is_integer() else 1000
+        units |= {letter: base**power for power, letter in enumerate("kmgt", 1)}
+    if unit is None and not any(map(has_size_unit, grid.preview(column))) and not _has_letters(grid, column):
+        unit = _evident_unit(grid, column, hints)
+    if unit is not None:
+        units[""] = unit
+    sizes = read_numbers(grid, column, hints, units, whole=unit == 1)
+    if (impossible := (sizes < 0) | (sizes > 2.0**62)).any():
+        row = int(impossible.argmax())
+        cell, name = quoted(grid.cells(column)[row]), quoted(grid.header[column])
+        raise grid.error(row, f"{cell} in column {name} is no amount of memory. Empty the cell, or give --column.")
+    return sizes
+
+
+def _has_letters(grid: Grid, column: int) -> bool:
+    return any((match := _QUANTITY.fullmatch(cell)) and match[2] for cell in grid.preview(column))
+
+
+def _unit_in_name(key: str) -> float | None:
+    words = key.split("_")
+    if words[-1] == "kb" and re.match(r"vm[a-z]|rssanon", key):
+        return _UNITS["kib"]  # /proc says kB and means KiB
+    # A lone "b" is as likely to be part of a name.
+    units = [
+        _UNITS[word] for word in words if word in _UNITS and (word != "b" or words[-2:-1] in (["memory"], ["rss"]))
+    ]
+    return units[-1] if units else None
+
+
+def _evident_unit(grid: Grid, column: int, hints: Hints) -> float:
+    values = read_numbers(grid, column, hints)
+    values = values[values > 0]
+    name = quoted(grid.header[column])
+    if not len(values):
+        return 1
+    typical = float(np.median(values))
+    if typical >= _SURELY_BYTES or (len(np.unique(values)) > 2 and not (values % 4096).any()):
+        grid.notes.append(f"Column {name} names no unit. Its values fit only bytes; --unit overrides that.")
+        return 1
+    raise InputError(
+        f"{grid.path}: column {name} has no unit, so {typical:g} could be bytes, KiB, MB or MiB. "
+        "Give it with --unit, such as --unit MiB."
+    )
+
+
+def _number(text: str, decimal: str) -> float | None:
+    text = _GROUPING.sub("", text).replace("\u2212", "-")
+    whole, mark, fraction = (text.translate(_MIRROR) if decimal == "," else text).partition(".")
+    if "," in whole and not re.fullmatch(r"[-+]?\d{1,3}(?:,\d{2,3})*,\d{3}", whole):
+        return None
+    try:
+        number = float(whole.replace(",", "") + mark + fraction)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _decimal_mark(grid: Grid, column: int, cells: list[str], hints: Hints, whole: bool) -> str:
+    """The column's own numbers settle it, or else those of the other columns."""
+    if hints.decimal:
+        return hints.decimal
+    marked = (match[1] for cell in cells if ("." in cell or "," in cell) and (match := _QUANTITY.fullmatch(cell)))
+    example = next(marked, None)
+    if example is None:
+        return "."
+    if mark := _evident_mark(cells):
+        return mark
+    if whole:
+        return "," if "." in example and grid.separator != "," else "."
+    if mark := _evident_mark(cell for other in range(len(grid.header)) for cell in grid.preview(other)):
+        return mark
+    if "," not in example and grid.separator != ";":
+        return "."
+    row = next(row for row, cell in enumerate(cells) if example in cell)
+    raise grid.error(
+        row,
+        f"the mark in {quoted(example)} may be a decimal mark or separate thousands. "
+        'Say which is the decimal mark: --decimal "," or --decimal ".".',
+    )
+
+
+def _evident_mark(cells: Iterable[str]) -> str | None:
+    for cell in cells:
+        if match := _QUANTITY.fullmatch(cell):
+            digits = re.split("[eE]", _GROUPING.sub("", match[1]))[0]
+            if _COMMA_IS_DECIMAL.fullmatch(digits):
+                return ","
+            if _COMMA_IS_DECIMAL.fullmatch(digits.translate(_MIRROR)):
+                return "."
+    return None

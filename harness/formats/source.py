@@ -1,0 +1,52 @@
+"""A file that the user gave, and what they said about how to read it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.model.errors import InputError
+from harness.model.text import decode
+
+FILE_FORMATS = ("csv", "massif", "mprof", "psrecord", "openfl", "dask-memusage", "nvidia-smi", "table")
+
+_SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The options that settle what a file leaves open."""
+
+    column: str | None = None
+    unit_bytes: float | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+def read_text(path: Path) -> str:
+    """With a line feed for every kind of line end."""
+    try:
+        data = path.read_bytes()
+    except IsADirectoryError:
+        raise InputError(
+            f"{path} is a folder. Give the files in it; for a run's folder, use `harness report`."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if data.startswith(_SPREADSHEETS):
+        raise InputError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    # A crash can leave zeros at the end of a file, and old Windows tools leave a Ctrl-Z.
+    text = decode(data).rstrip("\x00\x1a")
+    if "\x00" in text[:10_000]:
+        raise InputError(f"{path} is not text. If it is compressed, unpack it first.")
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty.")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+
+
+def bad_line(path: Path, line: int, message: str) -> InputError:
+    return InputError(f"{path}:{line}: {message}")
+
+
+def quoted(text: str) -> str:
+    """A user's text, short and harmless enough for a message."""
+    shown = "".join(character if character.isprintable() else "?" for character in text[:60])
+    return f'"{shown}{"..." if len(text) > 60 else ""}"'
