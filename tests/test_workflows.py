@@ -114,7 +114,7 @@ def test_shards_merge_and_mail_once_also_when_one_or_all_are_lost(github, projec
             merge = Job(github, tmp_path, inbox.environment, scenario=SCENARIO, merge="true", history="false")
             assert merge.code == (0 if shard == "2/2" else 3), merge.log
     assert [message["Subject"].split()[0] for message in inbox.messages] == ["[ERROR]", "[ERROR]", "[PASS]"]
-    assert "All 2 workloads passed" in merge.summary.read_text()
+    assert "Both workloads passed" in merge.summary.read_text()
 
 
 def test_a_cancellation_reaches_the_harness_and_the_partial_run_is_kept(github, project):

@@ -132,7 +132,7 @@ def _chart(
     resource = "fds" if key.startswith(OPEN_FILES) else key
     position, values = _measured(recording, key)
     start, end = float(position[0]), float(position[-1])
-    x = Scale(start, end if end > start else start + 1)
+    x = Scale(0 if 0 < start < end / 20 else start, end if end > start else start + 1)
     # Each rule may cut warm-up at its own place. The shade is that of the check which matters most.
     cuts = [check.warmup_end for check in sorted(checks, key=lambda check: check.status.rank) if check.rule != "peak"]
     cut = next((cut for cut in (*cuts, settled) if cut is not None), start)
@@ -141,7 +141,7 @@ def _chart(
     levels = list(_levels(checks, resource, cut, steady, float(values.max())))
     y = _value_scale(values, steady, levels, resource, zoom=status is Status.FAIL)
 
-    strokes = [Stroke("curve", "", _thin(position, values, x, y, columns))]
+    strokes = []
     for kind, label, since, value in levels:
         line = [(0 if since is None else max(x(since), 0), y(value)), (1.0, y(value))]
         strokes.append(Stroke(kind, label, line) if value <= y.high else Stroke(kind, f"{label} (above the plot)", []))
@@ -150,6 +150,7 @@ def _chart(
             line = [(x(fit.start), y(fit.start_value)), (x(fit.end), y(fit.end_value))]
             rate = format_rate(check.value, resource, check.per or "second")
             strokes.append(Stroke("fit", f"fitted rise, {rate}", line))
+    strokes.append(Stroke("curve", "", _thin(position, values, x, y, columns)))  # last, to lie on top
     rounds, rounds_label = _round_marks(recording, x)
     warm = cut > start
     return Chart(

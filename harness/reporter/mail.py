@@ -95,8 +95,7 @@ def _other_plots(outline: Outline, gallery: Gallery, shown: set[int]) -> Iterato
     for workload in outline.ran:
         for process in wording.processes_worst_first(workload):
             badge = wording.badge(workload, process)
-            findings = map(wording.finding_sentence, process.findings[:1])
-            caption = " ".join([wording.remark(workload), *findings]) if badge == "caught" else ""
+            caption = wording.catch(workload) if badge == "caught" else ""
             for number, chart in enumerate(gallery.of(process).charts):
                 if id(chart) not in shown and (number == 0 or chart.status is Status.FAIL):
                     name = f"{workload.name} / {process.name}"

@@ -119,7 +119,8 @@ class Outline:
         if total == 1:
             return f"{self.ran[0].name} {bad[0][1] if bad else 'passed'}"
         if not bad:
-            return f"All {total:,} workloads {'that ran ' if self.skipped else ''}passed" if total else "Nothing ran"
+            every = "Both" if total == 2 else f"All {total:,}"
+            return f"{every} workloads {'that ran ' if self.skipped else ''}passed" if total else "Nothing ran"
         first = f"{bad[0][0]:,} of {plural(total, 'workload')} {bad[0][1]}"
         return listing([first, *(f"{count:,} {verb}" for count, verb in bad[1:])])
 

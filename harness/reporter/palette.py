@@ -8,7 +8,7 @@ STROKES = {
     "mean": "#424a53",
     "limit": "#cf222e",
     "peak": "#8250df",
-    "fit": "#e36f00",
+    "fit": "#f7a94f",
 }
 
 # Text, and the tint behind it.

@@ -6,7 +6,7 @@ from harness.model.history import Change, Step
 from harness.model.result import WorkloadResult
 from harness.reporter import wording
 from harness.reporter.outline import Outline, Problem
-from harness.reporter.text import clip, last_lines, one_line
+from harness.reporter.text import clip, last_lines, one_line, paragraphs
 
 PROCESS_COLUMNS = ("Verdict", "Workload", "Process", *wording.FIGURE_COLUMNS)
 _MOST_ENTRIES = 40
@@ -58,7 +58,7 @@ def side_notes(outline: Outline) -> Iterator[tuple[str, list[str]]]:
     """Headings with their lines: all that is neither a problem nor a figure."""
     sections = {
         "Inconclusive": [f"{doubt.title}: {doubt.message}" for doubt in outline.doubts],
-        "Controls": [f"{w.name}: {wording.remark(w)}" for w in outline.ran if wording.badge(w) == "caught"],
+        "Controls": [f"{w.name}: {wording.catch(w)}" for w in outline.ran if wording.badge(w) == "caught"],
         "Fixed": [with_link(change) for change in outline.fixed],
         "Lasting steps": [with_link(step) for step in outline.steps],
         "Skipped": [f"{workload.name}: {workload.reason or 'no reason given'}" for workload in outline.skipped],
@@ -81,7 +81,7 @@ def mail_text(outline: Outline) -> str:
     blocks += [[f"{heading}:", *_indented(at_most(lines, _MOST_ENTRIES))] for heading, lines in side_notes(outline)]
     if outline.ran:
         blocks.append(at_most(aligned(PROCESS_COLUMNS, process_rows(outline.ran)), _MOST_ENTRIES + 1))
-    blocks.append([one_line(run.description or "")])
+    blocks.append(paragraphs(run.description))
     if limits := [one_line(f"{fact.label}: {fact.text}") for fact in wording.limits(run)]:
         blocks.append(["Limits applied:", *_indented(at_most(limits, _MOST_ENTRIES))])
     blocks.append([one_line(f"{fact.label}: {fact.text}") for fact in wording.facts(run)])

@@ -50,7 +50,7 @@ def draw(chart: Chart) -> bytes:
             [y(share) for _, share in stroke.points],
             color=STROKES[stroke.kind],
             linestyle=_DASHES.get(stroke.kind, "solid"),
-            linewidth=1.3,
+            linewidth=4 if stroke.kind == "fit" else 1.3,
         )
         figure.add_artist(line).set_clip_path(frame)
     image = io.BytesIO()

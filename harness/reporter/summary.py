@@ -9,7 +9,7 @@ from harness.model.units import plural
 from harness.reporter import wording
 from harness.reporter.outline import Outline, Problem
 from harness.reporter.plain import PROCESS_COLUMNS, at_most, process_rows, side_notes, without_empty_columns
-from harness.reporter.text import clip, last_lines, markdown, markdown_block, web_link
+from harness.reporter.text import clip, last_lines, markdown, markdown_block, paragraphs, web_link
 
 MOST_BYTES = 1_000_000  # GitHub drops a step's summary whole above 1 MiB
 _UNFOLDED = 10
@@ -55,8 +55,7 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
         yield f"### The hungriest tasks of {_text(workload.name)}"
         yield _table(wording.TASK_COLUMNS, [wording.task_cells(task) for task in workload.tasks], min(most, _UNFOLDED))
     yield "### About this run"
-    if run.description:
-        yield _text(run.description)
+    yield from map(_text, paragraphs(clip(run.description or "", 10_000)))
     for facts in (wording.limits(run)[:most], wording.facts(run)):
         if facts:
             yield "\n".join(f"- **{_text(fact.label)}:** {_link(_text(fact.text), fact.url)}" for fact in facts)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from harness.model.history import Trend
 from harness.model.units import format_amount, format_rate
-from harness.reporter.chart import Points
+from harness.reporter.chart import Chart, Points
 
 WIDTH, HEIGHT = 1000, 400
 
@@ -21,6 +21,13 @@ def path(points: Points) -> str:
         else:
             steps.append([x1 - x0, y1 - y0])
     return f"M{grid[0][0]} {grid[0][1]}l" + " ".join(f"{dx} {dy}" for dx, dy in steps or [[0, 0]]).replace(" -", "-")
+
+
+def outline(chart: Chart) -> Points:
+    """The curve alone, with the higher of each few points, for a thumbnail."""
+    points = chart.strokes[-1].points
+    size = len(points) // 100 + 1
+    return [max(points[start : start + size], key=lambda point: point[1]) for start in range(0, len(points), size)]
 
 
 def dots(points: Iterable[tuple[float, float]]) -> str:

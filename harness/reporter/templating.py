@@ -31,7 +31,11 @@ def _environment() -> Environment:
         wording=wording,
     )
     environment.filters.update(
-        clip=text.clip, last_lines=text.last_lines, web_link=text.web_link, file_link=text.file_link
+        clip=text.clip,
+        paragraphs=text.paragraphs,
+        last_lines=text.last_lines,
+        web_link=text.web_link,
+        file_link=text.file_link,
     )
     return environment
 

@@ -21,6 +21,12 @@ def one_line(text: str) -> str:
     return " ".join(displayable(text).split())
 
 
+def paragraphs(text: str | None) -> list[str]:
+    """Lines are joined, to flow at any width; an empty line or an item of a list starts anew."""
+    parts = re.split(r"\n\s*\n|\n(?=\s*(?:[-*]|\d+\.) )", displayable(text or ""))
+    return [line for part in parts if (line := one_line(part))]
+
+
 def clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 

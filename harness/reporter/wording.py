@@ -108,6 +108,12 @@ def remark(workload: WorkloadResult) -> str:
     return workload.reason or ""
 
 
+def catch(control: WorkloadResult) -> str:
+    """How a control was caught, and what was found to grow in it."""
+    findings = [finding for process in processes_worst_first(control) for finding in process.findings]
+    return " ".join([remark(control), *map(finding_sentence, findings[:1])])
+
+
 def extent(workload: WorkloadResult) -> str:
     duration = format_duration(workload.duration_s) if workload.duration_s else None
     return ", ".join(filter(None, [duration, plural(workload.rounds, "round") if workload.rounds else None]))

@@ -53,14 +53,14 @@ def test_the_verdict_comes_first_and_then_the_worst(opened):
 
 def test_each_process_has_a_plot_whose_text_is_readable_on_a_phone(opened):
     with opened(run(workload(processes=[process("server"), process("client")]))) as page:
-        curves = page.locator(".process path.curve").all()
+        curves = page.locator(".process .plot path.curve").all()
         assert [curve.bounding_box()["width"] > 200 for curve in curves] == [True, True]
         assert page.locator(".plot .y text").first.bounding_box()["height"] >= 11
 
 
 def test_a_caught_control_reads_as_a_success(opened):
     with opened(run(workload(), control())) as page:
-        assert page.inner_text("h1") == "All 2 workloads passed"
+        assert page.inner_text("h1") == "Both workloads passed"
         assert set(page.locator(".badge").all_inner_texts()) == {"PASS", "CAUGHT"}
 
 
