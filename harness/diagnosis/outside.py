@@ -1,6 +1,6 @@
 """Says what grew, by comparing a snapshot from the end of warm-up with one from the end of the run."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -75,7 +75,7 @@ def _descriptors(pair: _Pair) -> Iterator[Finding]:
 
 
 def _threads(pair: _Pair) -> Iterator[Finding]:
-    gains: dict[str, float] = Counter()
+    gains: defaultdict[str, float] = defaultdict(int)
     names = _gains(pair, "threads")
     shapes = Counter(map(fold_name, names))
     for name, gain in names.items():

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 _DELETED = " (deleted)"
@@ -29,7 +29,7 @@ def fold_paths(amounts: Mapping[str, float]) -> dict[str, float]:
         if len(keys) == 1 and keys[0].startswith("/") and abs(amounts[keys[0]]) == 1:
             folder, name = posixpath.split(keys[0].removesuffix(_DELETED))
             groups[f"*{posixpath.splitext(name)[1]}", shape[1], folder] += groups.pop(shape)
-    folded: dict[str, float] = Counter()
+    folded: defaultdict[str, float] = defaultdict(int)
     for shape, keys in groups.items():
         folded[keys[0] if len(keys) == 1 else _pattern(keys, shape[0]) + shape[1]] += sum(amounts[key] for key in keys)
     return dict(folded)

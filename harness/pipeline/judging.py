@@ -14,6 +14,8 @@ from harness.model.recording import Recording
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
 
+ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
+
 
 def judge_workload(workload: WorkloadResult, run: RunResult, folder: Path) -> None:
     """Judges the processes that have not been judged yet. `settle` then gives the workload its status."""
@@ -46,9 +48,12 @@ def judge_run(run: RunResult, folder: Path) -> None:
         judge_workload(workload, run, folder)
     for workload in run.workloads:
         settle(workload, run.workloads)
-    if not run.reason and run.workloads and all(workload.status is Status.SKIPPED for workload in run.workloads):
-        run.reason = "Every workload was skipped, so nothing was tested."
     run.status = run_status(run)
+    if not run.reason and all(workload.status is Status.SKIPPED for workload in run.workloads):
+        if run.shard and run.shard.count > 1:
+            run.status = Status.PASS  # the other shards may have work; merging them settles it
+        else:
+            run.reason = ALL_SKIPPED
 
 
 def is_unsure(workload: WorkloadResult, folder: Path) -> bool:

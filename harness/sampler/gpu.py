@@ -84,8 +84,10 @@ def _may_use_a_gpu(pids: Collection[int]) -> bool:
     if not os.path.exists(f"{_DRIVER_FILES}ctl"):
         return True
     for pid in pids:
+        # In our own process NVML has the other files open. Only CUDA opens the one for unified memory.
+        wanted = f"{_DRIVER_FILES}-uvm" if pid == os.getpid() else _DRIVER_FILES
         try:
-            if any(_target(entry.path).startswith(_DRIVER_FILES) for entry in os.scandir(f"/proc/{pid}/fd")):
+            if any(_target(entry.path).startswith(wanted) for entry in os.scandir(f"/proc/{pid}/fd")):
                 return True
         except PermissionError:
             return True

@@ -29,7 +29,7 @@ class SharedPages:
         self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
         self._forked_bytes = 0  # anonymous pages that several members map
         self._segment_bytes = 0
-        self._counted_state: list[tuple[int, ...]] = []
+        self._counted_state: list[tuple[int, int, int, int]] = []
 
     def can_count(self, now: float) -> bool:
         return self.count_is_owed and self._budget.allows(now)

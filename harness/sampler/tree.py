@@ -22,6 +22,7 @@ class Member(Protocol):
     pid: int
     first_seen: float
     own: int  # the memory that it allocated or copied
+    rss: int
     fds: int | None
     threads: int
 
