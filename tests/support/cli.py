@@ -99,3 +99,30 @@ def start(folder, *workloads, **settings):
     command = [*HARNESS, "run", scenario, "--out", folder / "out"]
     env = {**os.environ, "TMPDIR": str(folder)}  # a harness that is killed leaves its scratch folder
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env)
+
+
+# For a workload's code: `measured(5)` returns once five more of this process's samples are on disk.
+MEASURED = """
+def measured(more, name="client"):
+    def rows():
+        try:
+            with open(os.path.join(os.environ["HARNESS_ARTIFACTS"], "..", name + ".csv"), "rb") as file:
+                return file.read().count(b"\\n")
+        except FileNotFoundError:
+            return 0
+    for step in (1, more):  # the first write may hold samples from before the call
+        goal = rows() + step
+        while rows() < goal:
+            time.sleep(0.02)
+"""
+
+LOOSE = {"memory": {"peak": "1GB", "growth": "off"}, "fds": "off", "threads": "off"}
+
+
+def client(code="", **settings):
+    """It runs `code`, and lives until it has been measured. Its checks pass unless the settings say otherwise."""
+    return {"name": "client", "command": python(MEASURED + dedent(code) + "\nmeasured(2)"), "checks": LOOSE, **settings}
+
+
+def server(code="", **settings):
+    return {"name": "server", "command": python(dedent(code) + "\ntime.sleep(80)"), "checks": LOOSE, **settings}

@@ -1,0 +1,176 @@
+import os
+import resource
+import signal
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.runner import endings
+from harness.runner.secrets import Secrets
+from tests.support import cli
+from tests.support.cli import Run, client, run, server
+
+STUBBORN_FAMILY = """
+import signal
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    signal.signal(number, signal.SIG_IGN)
+if os.fork() == 0:
+    os.setsid()
+    if os.fork():
+        os._exit(0)
+os.write(1, b"%d\\n" % os.getpid())
+"""
+
+
+@pytest.fixture
+def night(tmp_path):
+    """A run in its first workload, with samples on disk, and the ids of the processes that it started."""
+    workload = {"duration": "80s", "servers": [server(STUBBORN_FAMILY)], "teardown": ["touch torn"]}
+    with cli.start(tmp_path, workload, {**workload, "name": "later"}) as harness:
+        try:
+            log, samples = tmp_path / "out/work/server.log", tmp_path / "out/work/server.csv"
+            cli.wait_for(lambda: log.exists() and len(log.read_text().split()) == 2)
+            cli.wait_for(lambda: samples.exists() and samples.read_text().count("\n") > 5)
+            yield harness, [child.pid for child in psutil.Process(harness.pid).children(recursive=True)]
+        finally:
+            harness.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_everything_and_leaves_a_partial_report(tmp_path, night, number):
+    harness, pids = night
+    harness.send_signal(number)
+    harness.send_signal(number)
+    harness.communicate(timeout=cli.PATIENCE_S)
+    done = Run(tmp_path / "out")
+    assert (harness.returncode, done.result["status"], done.result["cut_short"]) == (128 + number, "error", True)
+    assert done.process()["stats"]["memory"]["count"] >= 5
+    assert [workload["status"] for workload in done.result["workloads"]] == ["error", "skipped"]
+    assert (done.folder / "index.html").exists()
+    assert (tmp_path / "torn").exists()
+    assert not any(map(cli.is_alive, pids))
+
+
+def test_nothing_outlives_a_killed_harness_and_report_rebuilds_the_run(tmp_path, night):
+    harness, pids = night
+    assert "still going" in cli.harness("report", tmp_path / "out").stderr
+    harness.kill()
+    harness.wait()
+    cli.wait_for(lambda: not any(map(cli.is_alive, pids)))
+    report = cli.harness("report", tmp_path / "out")
+    done = Run(tmp_path / "out")
+    assert (report.returncode, done.result["cut_short"]) == (3, True)
+    assert done.process()["stats"]["memory"]["count"] >= 5
+    assert "cut short" in (done.folder / "index.html").read_text()
+
+
+def test_a_second_run_cannot_take_the_folder_of_the_first(tmp_path, night):
+    second = cli.harness("run", tmp_path / "scenario.yaml", "--out", tmp_path / "out")
+    assert (second.returncode, night[0].poll()) == (2, None)
+    assert "never overwritten" in second.stderr
+
+
+def test_a_killed_harness_still_stops_what_a_launcher_started(tmp_path):
+    launcher = server(
+        command="touch launched", pid={"command": f"echo {os.getpid()}"}, stop={"command": "touch stopped"}
+    )
+    with cli.start(tmp_path, {"duration": "80s", "servers": [{**launcher, "tree": False}]}) as harness:
+        cli.wait_for((tmp_path / "launched").exists)
+        harness.kill()
+    cli.wait_for((tmp_path / "stopped").exists)
+
+
+def test_a_workload_that_kills_its_supervisor_is_an_error_and_is_ended(tmp_path):
+    done = run(
+        tmp_path, {"clients": [client("measured(1); print(os.getpid()); os.kill(os.getppid(), 9); time.sleep(80)")]}
+    )
+    assert (done.code, done.workload["reason"]) == (3, "client lost its supervisor, which something killed.")
+    cli.wait_for(lambda: not cli.is_alive(int(done.log())))
+
+
+def test_a_flood_without_line_ends_costs_no_memory_and_the_log_keeps_both_ends(tmp_path):
+    flood = (
+        "print('FIRST'); chunk = bytes(range(128, 256)) * 8192\nfor _ in range(300): os.write(1, chunk)\nprint('LAST')"
+    )
+    done = run(tmp_path, {"name": "quiet", "clients": [client(name="client")]}, {"clients": [client(flood)]})
+    log = (done.folder / "work/client.log").read_bytes()
+    assert (done.code, log[:5], log[-5:], log.count(b"of output left out")) == (0, b"FIRST", b"LAST\n", 1)
+    assert len(log) < 9e6
+    assert done.result["cost_memory_bytes"] < 150e6
+
+
+def test_when_the_disk_fills_what_was_recorded_is_kept_and_the_run_says_so(tmp_path):
+    """A limit on the size of files stands in for the disk, which only root could fill."""
+    scenario = cli.write_scenario(tmp_path, {"duration": "80s", "servers": [server()]}, interval="2ms")
+    small = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))  # noqa: E731
+    done = cli.harness("run", scenario, "--out", tmp_path / "out", preexec_fn=small)
+    assert (done.returncode, "Traceback" in done.stderr) == (3, False)
+    assert "Could not write server.csv" in done.stdout
+    assert cli.harness("report", tmp_path / "out").returncode == 3
+    assert Run(tmp_path / "out").process()["stats"]["memory"]["count"] > 100
+
+
+def test_an_unwritable_folder_is_refused_before_anything_starts(tmp_path):
+    scenario = cli.write_scenario(tmp_path, {"setup": ["touch started"], "clients": [client()]})
+    done = cli.harness("run", scenario, "--out", "/proc/harness")
+    assert (done.returncode, (tmp_path / "started").exists()) == (2, False)
+    assert "Cannot write to /proc/harness" in done.stderr
+
+
+def test_a_clock_that_jumps_moves_no_sample_and_no_time_limit(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import itertools, time\nreal, jumps = time.time, itertools.cycle([86400, -86400])\n"
+        "time.time = lambda: real() + next(jumps)"
+    )
+    done = run(tmp_path, {"clients": [client()]}, env={"PYTHONPATH": str(tmp_path)})
+    times = done.column("time_s")
+    assert (done.code, times) == (0, sorted(times))
+    assert times[-1] < cli.PATIENCE_S
+
+
+def test_names_cannot_leave_the_folder_or_collide(tmp_path):
+    quick = {"duration": "0.3s", "servers": [server(name="../../up"), server(name="UP")]}
+    done = run(tmp_path, {"name": "../result.json", **quick}, {"name": "result json", **quick})
+    files = {process["log"] for workload in done.result["workloads"] for process in workload["processes"]}
+    assert files == {f"{folder}/{name}.log" for folder in ("result-json", "result-json-2") for name in ("up", "up-2")}
+    assert {path.name for path in tmp_path.iterdir()} == {"out", "scenario.yaml"}
+
+
+def test_values_from_the_environment_do_not_reach_the_runs_folder(tmp_path):
+    telling = cli.python("print(sys.argv[1], os.environ.get('HARNESS_SMTP_PASSWORD')); sys.exit(1)", "${{ env.TOKEN }}")
+    done = run(
+        tmp_path,
+        {"name": "tells", "clients": [client(command=telling, env={"KEY": "literal-secret"})]},
+        {"name": "missing", "clients": [client(command="${{ env.TOKEN }}")]},
+        {"name": "setup", "setup": ["ls ${{ env.TOKEN }}"], "clients": [client()]},
+        env={"TOKEN": "token-secret", "HARNESS_SMTP_PASSWORD": "mail-secret"},
+    )
+    assert done.log() == "${{ env.TOKEN }} None\n"
+    assert [path for path in done.folder.rglob("*") if path.is_file() and b"-secret" in path.read_bytes()] == []
+
+
+def test_a_secret_is_hidden_even_when_it_arrives_in_pieces():
+    secrets = Secrets({"env.T": "token-secret"})
+    first, held = secrets.redact_stream(b"a token-se")
+    assert first + secrets.redact_stream(held + b"cret b")[0] == b"a ${{ env.T }} b"
+
+
+def test_a_segment_left_in_dev_shm_is_reported_and_never_deleted(tmp_path):
+    segment = Path("/dev/shm", f"harness-test-{uuid.uuid4().hex}")
+    try:
+        done = run(tmp_path, {"clients": [client(f"open({str(segment)!r}, 'wb').write(bytes(2_000_000))")]})
+        assert str(segment) in done.output
+        assert segment.exists()
+    finally:
+        segment.unlink(missing_ok=True)
+
+
+def test_a_kill_is_put_down_to_memory_only_when_the_kernel_counted_one(monkeypatch):
+    counts = [(0, 0)]
+    monkeypatch.setattr(endings, "_oom_kills", lambda: counts[0])
+    counter = endings.OomCounter()
+    assert counter.explain(-9) == ""
+    counts[0] = (1, 1)
+    assert ("lack of memory" in counter.explain(-9), counter.explain(-11)) == (True, "")

@@ -1,0 +1,102 @@
+"""NVML is faked at the library's boundary, but for the last test, which needs a real GPU."""
+
+import csv
+import os
+import time
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+
+from harness.sampler import gpu
+from harness.sampler.gpu import GpuReading, Gpus
+from harness.sampler.recorder import Recorder
+from harness.sampler.tree import open_tree
+from tests.support import cli
+
+HAS_GPU = Gpus.open() is not None
+
+
+@pytest.fixture
+def devices(monkeypatch):
+    """Two devices, each with `used`, `compute` and `graphics`. A value that is an exception is raised."""
+    devices = [SimpleNamespace(used=used, compute={}, graphics={}) for used in (1000, 2000)]
+
+    def checked(value):
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    def listing(figures):
+        return [SimpleNamespace(pid=pid, usedGpuMemory=used) for pid, used in checked(figures).items()]
+
+    monkeypatch.setattr(gpu, "_DRIVER_FILES", "/nonexistent/nvidia")
+    for name, fake in {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetCount": lambda: len(devices),
+        "nvmlDeviceGetHandleByIndex": devices.__getitem__,
+        "nvmlDeviceGetMemoryInfo": lambda device: SimpleNamespace(used=checked(device.used)),
+        "nvmlDeviceGetComputeRunningProcesses": lambda device: listing(device.compute),
+        "nvmlDeviceGetGraphicsRunningProcesses": lambda device: listing(device.graphics),
+        "nvmlDeviceGetMPSComputeRunningProcesses": lambda device: checked(pynvml.NVMLError(3)),
+    }.items():
+        monkeypatch.setattr(pynvml, name, fake)
+    return devices
+
+
+def test_our_processes_are_summed_over_devices_and_counted_once_on_each(devices):
+    devices[0].compute, devices[0].graphics, devices[1].compute = {1: 10, 9: 500}, {1: 10}, {1: 5, 2: 7}
+    gpus = Gpus.open()
+    assert gpus.read({1, 2}) == GpuReading(22, is_device_total=False)
+    assert gpus.read({3}) is None, "NVML shows our ids, so this one uses no GPU"
+
+
+@pytest.mark.parametrize("listed", [{}, {424242: 500}, {1: None}, {1: 0}, pynvml.NVMLLibraryMismatchError("old")])
+def test_where_nvml_does_not_show_us_the_device_total_is_labelled(devices, listed):
+    devices[0].compute = listed
+    assert Gpus.open().read({1}) == GpuReading(3000, is_device_total=True)
+
+
+def test_a_process_without_the_driver_open_is_not_charged_the_device_total(devices, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu, "_DRIVER_FILES", str(tmp_path / "nvidia"))
+    (tmp_path / "nvidiactl").touch()
+    assert Gpus.open().read({os.getpid()}) is None
+    with (tmp_path / "nvidia-uvm").open("w"):
+        assert Gpus.open().read({os.getpid()}).is_device_total
+
+
+def test_samples_never_mix_totals_with_our_own_and_an_error_is_an_empty_cell(devices, tmp_path):
+    recorder = Recorder(tmp_path / "p.csv", gpus=Gpus.open())
+    recorder.begin(open_tree(os.getpid(), descend=False), time.monotonic())
+    for listed in ({}, {}, {os.getpid(): 70}, pynvml.NVMLError(15), {os.getpid(): None}, {os.getpid(): 80}):
+        devices[0].compute = listed
+        recorder.sample(time.monotonic(), 1)
+    recorder.close()
+    with (tmp_path / "p.csv").open() as file:
+        assert [row["gpu_bytes"] for row in csv.DictReader(file)] == ["", "", "70", "", "", "80"]
+    assert not recorder.notes
+
+
+@pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
+def test_without_a_driver_all_is_quiet_unless_a_gpu_check_was_asked_for(tmp_path):
+    asked = cli.client(checks={"gpu": {"peak": "1GB"}})
+    run = cli.run(tmp_path, {"name": "quiet", "clients": [cli.client()]}, {"name": "asked", "clients": [asked]})
+    quiet, asked = run.result["workloads"]
+    assert (run.code, quiet["status"], asked["status"]) == (3, "pass", "error")
+    assert "gpu" not in quiet["processes"][0]["stats"]
+    assert "GPU memory" in asked["reason"]
+
+
+ALLOCATE = """
+import ctypes
+cuda, context, pointer = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) or cuda.cuCtxSetCurrent(context))
+measured(3)
+assert not cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(2**30))
+"""
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
+def test_a_real_allocation_shows_on_a_real_gpu(tmp_path):
+    used = cli.run(tmp_path, {"clients": [cli.client(ALLOCATE)]}).column("gpu_bytes")
+    assert any(after - before == pytest.approx(2**30, rel=0.05) for before, after in zip(used, used[1:], strict=False))
