@@ -1,5 +1,6 @@
 """The history file: its schema, and opening it so that nothing in it is ever lost."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -82,7 +83,7 @@ def transaction(path: Path, *, keep: bool) -> Iterator[sqlite3.Connection]:
             database.execute("COMMIT" if keep else "ROLLBACK")
     except OSError as error:
         raise InputError(f"Cannot use the history {path}: {error.strerror}.") from None
-    except ValidationError:
+    except (ValidationError, json.JSONDecodeError):
         raise _damaged(path, "a run in it cannot be read") from None
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
@@ -109,6 +110,8 @@ def _bring_up_to_date(database: sqlite3.Connection, path: Path) -> None:
     (health,) = database.execute("PRAGMA quick_check(1)").fetchone()
     if health != "ok":
         raise _damaged(path, health.splitlines()[-1])
+    if database.execute("PRAGMA foreign_key_check").fetchone():
+        raise _damaged(path, "it has figures of a run that it lacks")
     for number, statements in enumerate(MIGRATIONS[version:], version + 1):
         for statement in (*statements, f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {number}"):
             database.execute(statement)

@@ -28,6 +28,10 @@ class Past:
         started = datetime.fromtimestamp(row["started"], UTC)
         return cls(row["number"], started, _STATUS.validate_python(row["status"]), commit, row["machine_kind"])
 
+    @classmethod
+    def load(cls, database: sqlite3.Connection, number: int) -> "Past":
+        return cls.of(database.execute("SELECT * FROM runs WHERE number = ?", (number,)).fetchone())
+
     def __str__(self) -> str:
         day = f"{self.started:%a %Y-%m-%d}"
         if self.commit is None:
@@ -56,7 +60,7 @@ def diff_url(older: Past, newer: Past) -> str | None:
     return f"{repository}{'/-' if 'gitlab' in host else ''}/compare/{old}...{new}"
 
 
-def what_differs(older: Past, newer: Past, same_settings: bool) -> str:
+def what_differs(older: Past, newer: Past, *, same_settings: bool = True) -> str:
     """A sentence, with a space before it, on what may lie between two runs; or nothing, when a link says it."""
     causes = [
         cause

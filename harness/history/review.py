@@ -1,20 +1,19 @@
 """Sets a run against those before it: since when, what was fixed, lasting steps, and the figures to draw."""
 
 import sqlite3
-from functools import cache
 
+from harness.history.changes import change_of
 from harness.history.entries import Figure, Verdict, figures_of, series_of, subject_of, verdicts_of
 from harness.history.past import Past, diff_url, what_differs
 from harness.history.steps import find_step
 from harness.model.history import Change, RunHistory, Step, Trend
 from harness.model.result import RunResult
 from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, format_amount, is_size, plural
+from harness.model.units import RESOURCE_WORDS, format_amount, is_size
 
 _RUNS_SHOWN = 60
 _RUNS_SHOWN_OF_A_LONG_SUITE, _LONG_SUITE_PROCESSES = 20, 50
 _RUNS_SEARCHED_FOR_STEPS = 100
-_BAD = "status IN ('fail', 'error')"
 
 
 def review(database: sqlite3.Connection, run: RunResult) -> RunHistory:
@@ -25,7 +24,6 @@ def review(database: sqlite3.Connection, run: RunResult) -> RunHistory:
 class _Review:
     def __init__(self, database: sqlite3.Connection, run: RunResult) -> None:
         self._database, self._run = database, run
-        self._past = cache(self._load)
         row = database.execute("SELECT * FROM runs WHERE id = ?", (run.id,)).fetchone()
         self._now = Past.of(row)
         self._moment = (row["started"], row["number"])
@@ -59,60 +57,9 @@ class _Review:
             )
         return history
 
-    def _load(self, number: int) -> Past:
-        return Past.of(self._database.execute("SELECT * FROM runs WHERE number = ?", (number,)).fetchone())
-
     def _change(self, verdict: Verdict) -> Change | None:
-        """Runs in which it was inconclusive, skipped or not reached are neither good nor bad."""
-        bad_now = verdict.status in (Status.FAIL, Status.ERROR)
-        if not bad_now and verdict.status is not Status.PASS:
-            return None
-        earlier = "FROM verdicts WHERE subject = ? AND (started, run) < (?, ?)"
-        key = (subject_of(self._database, self._run, verdict), *self._moment)
-        good = self._database.execute(
-            f"SELECT * {earlier} AND status = 'pass' ORDER BY started DESC, run DESC LIMIT 1", key
-        ).fetchone()
-        since_good = f"{earlier} AND (started, run) > (?, ?) AND {_BAD}"
-        bounds = (*key, *((good["started"], good["run"]) if good else (float("-inf"), 0)))
-        first = self._database.execute(f"SELECT * {since_good} ORDER BY started, run LIMIT 1", bounds).fetchone()
-        if not bad_now and not first:
-            return None
-        bad_runs = self._database.execute(f"SELECT count(*) {since_good}", bounds).fetchone()[0] + bad_now
-        first_bad = self._past(first["run"]) if first else self._now
-        last_good = self._past(good["run"]) if good else None
-
-        if bad_now:
-            url = diff_url(last_good, first_bad) if last_good else None
-            verb = "Broken" if verdict.status is Status.ERROR else "Failing"
-            message = (
-                f"{verb} since {first_bad.started:%Y-%m-%d}, for {bad_runs:,} runs." if first else "New in this run."
-            )
-            if last_good:
-                same = good["settings"] == (first["settings"] if first else verdict.workload.settings)
-                message += f" Last good: {last_good}. First bad: {first_bad}.{what_differs(last_good, first_bad, same)}"
-            else:
-                message += f" No earlier run passed it. First bad: {first_bad}."
-        else:
-            last = self._database.execute(
-                f"SELECT * {since_good} ORDER BY started DESC, run DESC LIMIT 1", bounds
-            ).fetchone()
-            last_bad = self._past(last["run"])
-            url = diff_url(last_bad, self._now)
-            name = verdict.workload.name
-            what = f"{name} / {verdict.process}: {verdict.topic} passes" if verdict.topic else f"{name} works"
-            differs = what_differs(last_bad, self._now, last["settings"] == verdict.workload.settings)
-            message = f"{what} again, after {plural(bad_runs, 'bad run')}. Last bad: {last_bad}.{differs}"
-        return Change(
-            workload=verdict.workload.name,
-            process=verdict.process or None,
-            check=verdict.topic or None,
-            kind="fixed" if not bad_now else "ongoing" if first else "new",
-            bad_runs=bad_runs,
-            last_good=last_good.seen_from(self._now) if last_good else None,
-            first_bad=first_bad.seen_from(self._now),
-            diff_url=url,
-            message=message,
-        )
+        subject = subject_of(self._database, self._run, verdict)
+        return change_of(self._database, verdict, subject, self._now, self._moment)
 
     def _figures(self, figure: Figure) -> list[sqlite3.Row]:
         """Oldest first."""
@@ -151,7 +98,7 @@ class _Review:
         # A leak raises the level too, and is reported as the failure that it is.
         if shift is None or figure.status is Status.FAIL or alike[shift.index - 1]["status"] == Status.FAIL:
             return None
-        before, after = self._past(alike[shift.index - 1]["run"]), self._past(alike[shift.index]["run"])
+        before, after = (Past.load(self._database, row["run"]) for row in alike[shift.index - 1 : shift.index + 1])
         old, new, size = (
             format_amount(value, figure.topic) for value in (shift.before, shift.after, abs(shift.after - shift.before))
         )
@@ -167,7 +114,7 @@ class _Review:
             message=(
                 f"{figure.workload.name} / {figure.process}: the level of {RESOURCE_WORDS[figure.topic]} has been "
                 f"{size} {'higher' if shift.after > shift.before else 'lower'} for {len(alike) - shift.index} runs "
-                f"({old}, then {new}). Last before: {before}. First after: {after}.{what_differs(before, after, True)}"
+                f"({old}, then {new}). Last before: {before}. First after: {after}.{what_differs(before, after)}"
             ),
         )
 

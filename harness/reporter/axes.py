@@ -25,7 +25,7 @@ class Scale:
 
 
 def amount_ticks(scale: Scale, resource: str) -> list[Tick]:
-    step = max(_round_step(scale.span / 5), 1)
+    step = max(_round_step(scale.span / 6), 1)
     name, factor = "", 1
     if is_size(resource):
         # 1,002 MB and 1,004 MB read better than 1.002 GB and 1.004 GB.

@@ -188,8 +188,9 @@ def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], resou
     """A healthy curve's noise is not blown up to look like a trend; a failing one's start-up does not hide its rise."""
     low, high = float(values.min()), max([float(values.max()), *(at for kind, *_, at in levels if kind == "peak")])
     least = _least_span(high, resource, 0.01 if zoom else 0.1)
-    if zoom:
-        low = max(low, float(steady.min()) - max(float(np.ptp(steady)), least) / 2)
+    rise = max(float(np.ptp(steady)), least)
+    if zoom and steady.min() - low > 2 * rise:
+        low = float(steady.min()) - rise / 2
     reach = high + _LIMIT_REACH * max(high - low, least)
     within = [at for *_, at in levels if at <= reach]
     return _padded(min([low, *within]), max([high, *within]), least)

@@ -27,7 +27,7 @@ COLUMNS = ("Verdict", "Process", "Resource", "Level", "Peak")
 @dataclass(frozen=True)
 class Row:
     pair: Pair
-    word: str  # "worse" or "ok"
+    word: str  # "worse", "same" for what fails in both runs, or "ok"
     name: str
     resource: str
     level: str
@@ -45,8 +45,8 @@ class SideBySide:
             _row(pair, (pair.new.workload.name, pair.new.process, pair.new.topic) in worse) for pair in comparison.pairs
         ]
         self.rows = sorted(
-            (row for row in rows if row.word == "worse" or is_size(row.pair.new.topic)),
-            key=lambda row: row.word == "ok",
+            (row for row in rows if row.word != "ok" or is_size(row.pair.new.topic)),
+            key=lambda row: row.word != "worse",
         )
         self.margin = f"A level or peak counts as worse when it rose by more than {comparison.margin}."
 
@@ -125,7 +125,7 @@ def _row(pair: Pair, newly_fails: bool) -> Row:
 
     return Row(
         pair,
-        word="worse" if pair.risen or newly_fails else "ok",
+        word="worse" if pair.risen or newly_fails else "same" if pair.new.status is Status.FAIL else "ok",
         name=f"{pair.new.workload.name} / {pair.new.process}",
         resource=RESOURCE_WORDS[resource],
         level=change(pair.base.level, pair.new.level),

@@ -9,7 +9,7 @@ from harness.model.finding import Finding
 from harness.model.history import Change, Step
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
-from harness.model.units import plural
+from harness.model.units import RESOURCE_WORDS, plural
 from harness.model.verdict import CheckResult
 from harness.reporter import wording
 from harness.reporter.text import listing
@@ -26,12 +26,14 @@ class Problem:
     check: CheckResult | None = None
     finding: Finding | None = None
     change: Change | None = None
-    also: tuple[str, ...] = ()  # other workloads that never ran, for the same reason
+    also: tuple[str, ...] = ()  # the other workloads, or resources of this process, of which the same is said
 
     @property
     def title(self) -> str:
         if self.process and self.check:
-            return f"{self.workload.name} / {self.process.name}: {wording.check_name(self.check)}"
+            return (
+                f"{self.workload.name} / {self.process.name}: {listing([wording.check_name(self.check), *self.also])}"
+            )
         return listing([self.workload.name, *self.also], 4)
 
     @property
@@ -65,15 +67,24 @@ class Outline:
 
     @cached_property
     def doubts(self) -> list[Problem]:
-        """The checks that leave a workload inconclusive."""
-        return [
-            Problem(check.status, workload, check.message, process, check)
-            for workload in self.ran
-            if workload.status is Status.INCONCLUSIVE
-            for process in workload.processes
-            for check in process.checks
-            if check.status is Status.INCONCLUSIVE
-        ]
+        """The checks that leave a workload inconclusive. A process that ran too briefly is told of once."""
+        found = []
+        for workload in (workload for workload in self.ran if workload.status is Status.INCONCLUSIVE):
+            for process in workload.processes:
+                alike: dict[str, list[CheckResult]] = {}
+                for check in process.checks:
+                    if check.status is Status.INCONCLUSIVE:
+                        alike.setdefault(check.message, []).append(check)
+                for message, (first, *rest) in alike.items():
+                    also = tuple(RESOURCE_WORDS[check.resource] for check in rest)
+                    found.append(Problem(first.status, workload, message, process, first, also=also))
+        return found
+
+    @cached_property
+    def figure_columns(self) -> list[int]:
+        """Those of FIGURE_COLUMNS that are not empty."""
+        rows = [wording.figures(process) for workload in self.ran for process in workload.processes]
+        return [index for index in range(len(wording.FIGURE_COLUMNS)) if any(row[index] for row in rows)]
 
     def problems_of(self, workload: WorkloadResult) -> Iterator[Problem]:
         if workload.status not in (Status.ERROR, Status.FAIL):

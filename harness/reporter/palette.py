@@ -22,5 +22,6 @@ BADGES = {
     "caught": _GREEN,
     "ok": _GREEN,
     "skipped": _GREY,
+    "same": _GREY,
     "unchecked": _GREY,
 }

@@ -28,7 +28,7 @@ _STYLES = {
     "CAUGHT": "green",
     "OK": "green",
 }
-_MOST_NOTES = 10
+_MOST_ROWS, _MOST_NOTES = 60, 10
 
 
 class Printer:
@@ -78,7 +78,10 @@ def print_summary(result: RunResult, folder: Path, *, stderr: bool = False) -> N
     outline, out = Outline(result), Printer(stderr=stderr)
     if outline.ran:
         out.line()
-        out.table(PROCESS_COLUMNS, process_rows(outline.ran))
+        rows = list(process_rows(outline.ran))
+        out.table(PROCESS_COLUMNS, rows[:_MOST_ROWS])
+        if len(rows) > _MOST_ROWS:
+            out.line(f"... and {len(rows) - _MOST_ROWS:,} more, in index.html. In all: {outline.tally}.")
     for workload in outline.ran:
         if workload.tasks:
             out.line()

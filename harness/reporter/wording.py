@@ -29,9 +29,11 @@ OUTCOMES = {
 }
 TASK_COLUMNS = ("Kind of task", "Tasks", "Highest memory", "Largest rise", "Mean rise", "Remarks")
 FIGURE_COLUMNS = ("Memory", "Peak", "Max - mean", "Growth")
-FIGURES_EXPLAINED = (
-    "Memory is the level after warm-up. Max - mean is the difference between mean and maximum, beside its limit. "
-    'Growth "under" a rate means that none was found, and that this run would have caught that rate.'
+_FIGURE_MEANINGS = (
+    "Memory is the level after warm-up.",
+    "",
+    "Max - mean is the difference between mean and maximum, beside its limit.",
+    'Growth "under" a rate means that none was found, and that this run would have caught that rate.',
 )
 
 
@@ -139,6 +141,10 @@ def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
     shown = leaks or [check for rule, check in checks.items() if rule == "growth"]
     growth = ", ".join(_growth(check, resource) for check in shown)
     return level, peak, _against_limit(checks.get("mean_max")), growth
+
+
+def figures_explained(columns: list[int]) -> str:
+    return " ".join(filter(None, (_FIGURE_MEANINGS[column] for column in columns)))
 
 
 def _against_limit(check: CheckResult | None) -> str:

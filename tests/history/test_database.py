@@ -94,6 +94,7 @@ def overwrite_a_page(path):
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
         (overwrite_a_page, "is damaged"),
         (lambda path: execute(path, "DROP TABLE figures"), "is damaged"),
+        (lambda path: execute(path, "DELETE FROM runs"), "is damaged"),
         (lambda path: execute(path, "UPDATE runs SET commit_json = '{'"), "is damaged"),
         (lambda path: execute(path, "PRAGMA user_version = 99"), "newer harness"),
         (lambda path: execute(path, "PRAGMA application_id = 0"), "another program's"),

@@ -96,7 +96,7 @@ def test_ticks_are_round_distinct_and_in_human_units():
     def labels(ticks):
         return [label for _, label in ticks]
 
-    assert labels(amount_ticks(Scale(1001 * MB, 1007 * MB), "memory")) == ["1,002 MB", "1,004 MB", "1,006 MB"]
+    assert labels(amount_ticks(Scale(1000.5 * MB, 1007.5 * MB), "memory")) == ["1,002 MB", "1,004 MB", "1,006 MB"]
     assert labels(amount_ticks(Scale(0, 2.1 * GB), "memory"))[-2:] == ["1.5 GB", "2.0 GB"]
     assert labels(amount_ticks(Scale(2.5, 5.5), "fds")) == ["3", "4", "5"]
     assert labels(position_ticks(Scale(0, 7 * HOUR), "second")) == ["0 h", "2 h", "4 h", "6 h"]

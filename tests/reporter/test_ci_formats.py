@@ -133,3 +133,10 @@ def test_github_s_limits_are_kept_whatever_the_step_wrote_before(github, capsys)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 10 and "291 more" in lines[-1] and max(map(len, lines)) < 4096
     assert 950_000 < (github / "summary").stat().st_size < 2**20
+
+
+def test_a_process_that_ran_too_briefly_is_told_of_once():
+    brief = process(status="inconclusive")
+    brief.checks += [brief.checks[1].model_copy(update={"resource": resource}) for resource in ("fds", "threads")]
+    (doubt,) = Outline(run(workload(status="inconclusive", processes=[brief]))).doubts
+    assert doubt.title == "serve / server: growth of memory, descriptors and threads"
