@@ -1,4 +1,4 @@
-"""Seeded curves of each shape that the growth rule has to pass or fail, in bytes or descriptors over a run from 0 to 1."""
+"""Seeded curves of each shape that the growth rule has to pass or fail, over a run from 0 to 1."""
 
 import numpy as np
 

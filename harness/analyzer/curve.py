@@ -1,4 +1,4 @@
-"""A series made ready for the growth rule: evenly spaced, bounded in length, and by the round where there are rounds."""
+"""A series made ready for the growth rule: evenly spaced, bounded in length, and by the round if it has rounds."""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from harness.model.verdict import CheckResult, Judgement, Stats
 def judge(
     recording: Recording, checks: Checks, *, machine_memory_bytes: int | None = None, looks: int = 1
 ) -> Judgement:
-    """`looks` is how often in all this recording may be judged as it gets longer; each look then needs more evidence."""
+    """`looks` is how often this recording may be judged as it gets longer; each look then needs more evidence."""
     stats = {
         key: _stats(recording, series, checks.warmup)
         for key in (*RESOURCES, "rss")

@@ -29,6 +29,6 @@ def staircase_gain(level: View, jumps: Jumps) -> float | None:
     kept = (np.maximum.accumulate(offsets) - offsets).max() <= gain / 3 and y[-1] - y[0] >= gain / 2
     # The stages of a warm-up shrink or stop, and a step long after them is an event of its own.
     gaps = np.diff(places)
-    goes_on = sizes[-1] >= np.median(sizes) / 3 and END - places[-1] <= 1.2 * gaps.max()
+    goes_on = sizes[-1] >= np.median(sizes) / 3 and END - places[-1] <= 1.5 * gaps.max()
     in_series = late[steps][-2] or gaps[-1] <= 2.5 * gaps[:-1].max()
     return gain - float(sizes.max()) if kept and goes_on and in_series else None

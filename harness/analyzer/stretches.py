@@ -91,7 +91,7 @@ class Stretch:
         x, y = self.view.x[: self.first], self.view.y[: self.first]
         # A leak that was there all along has the earlier curve on or under its line.
         if not self.first or (y - fit.intercept - fit.rate * x).max() <= 2 * fit.scatter + 0.1 * rate:
-            return min(rate - fit.error / 2, seen / _SEEN)
+            return (rate - 1.5 * fit.error) * min(1, (1 - start) / _SEEN)
         if start <= _LONG and self.early_rate + leak >= rate / 2:
             return _NEARLY * seen
         # Otherwise it may be the rising side of a wave or a tooth: only what is above every earlier level counts.

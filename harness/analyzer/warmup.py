@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.analyzer.curve import Series
 from harness.model.checks import Warmup
+from harness.model.recording import Floats
 
 _BLOCKS = 40
 _MOST_CUT = 0.5
@@ -32,16 +33,21 @@ def _settled(series: Series) -> int:
         return 0
     stride = max(1, len(values) // 4000)
     values = values[::stride]
-    index = np.arange(len(values))
     late = values[len(values) // 2 : len(values) - len(values) // 20]
     apart = len(late) // 2
     slope = max(0.0, float(np.median(late[apart : 2 * apart] - late[:apart])) / apart)
-    level = values - slope * index
-    low, high = np.quantile(level[len(values) // 2 :][: len(late)], [0.05, 0.95])
-    margin = max(_NEAR * abs(float(np.median(late))), 0.1 * (high - low))
-    inside = (level >= low - margin) & (level <= high + margin)
+    near = _NEAR * abs(float(np.median(late)))
+    # A sawtooth may seem to slope, so a level band is tried too.
+    joins = min(_joins_band(values - tilt * np.arange(len(values)), near) for tilt in (0, slope))
+    return min(half, joins * stride)
+
+
+def _joins_band(values: Floats, near: float) -> int:
+    low, high = np.quantile(values[len(values) // 2 : len(values) - len(values) // 20], [0.05, 0.95])
+    margin = max(near, 0.1 * (high - low))
+    inside = (values >= low - margin) & (values <= high + margin)
     # It has to stay for a while: start-up may pass through the band on its way to a higher plateau.
     stay = max(2, len(values) // _BLOCKS)
     stays = np.convolve(inside, np.ones(stay), "valid") >= 0.75 * stay
     settled = np.flatnonzero(stays & inside[: len(stays)])
-    return min(half, int(settled[0]) * stride) if len(settled) else half
+    return int(settled[0]) if len(settled) else len(values)

@@ -47,7 +47,8 @@ def groups_of(labels: Sequence[str]) -> dict[str, Rows]:
 
 def runs_of(name: str, rounds: Floats, rows: Rows) -> dict[str, Rows]:
     """A file that is appended to holds a new run wherever a round comes again."""
-    starts, seen = [], set()
+    starts = []
+    seen: set[float] = set()
     for index, number in enumerate(rounds[rows].tolist()):
         if number in seen:
             starts.append(index)

@@ -17,6 +17,8 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")
 _PREVIEW_LINES = 200
 _CHUNK_ROWS = 20_000
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/'TZ+\s-]*(?:e[-+]?\d+)?\s?(?:[a-zµ]{0,5}|%)", re.IGNORECASE)
+_ASIDE = re.compile(r"#(?!(?:N/A|\S+[!?])$).*|(?:grand )?(?:total|sum|average|mean|min|max):?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?(?:[kmgt]i?b|bytes|m?s|sec|seconds|min|h)[)\]]?", re.IGNORECASE)
 _RULE = re.compile(r"[-=:+\s]*")
 
 Row = tuple[int, list[str]]
@@ -141,17 +143,30 @@ def _layout(path: Path, preview: list[str], separator: str) -> tuple[Grid, int] 
 
 
 def _fitted(grid: Grid, rows: Iterable[Row]) -> Iterator[Row]:
-    """As wide as the header, and without comments, ruled lines and repeats of the header."""
-    width, header = len(grid.header), grid.header
+    """As wide as the header, and without comments, ruled lines, totals and repeats of the header."""
+    width, keys = len(grid.header), set(grid.keys)
+    is_first = grid.has_header
     for line, cells in rows:
-        if cells[0].startswith("#") or cells[1:width] == header[1:] or all(map(_RULE.fullmatch, cells)):
+        if _ASIDE.fullmatch(cells[0]):
             continue
+        if not any(map(_VALUE.fullmatch, cells)):
+            filled = [cell for cell in cells if not _RULE.fullmatch(cell)]
+            if is_first and len(cells) == width and any(map(_UNIT.fullmatch, cells)):
+                grid.header = [_with_unit(name, unit) for name, unit in zip(grid.header, cells, strict=True)]
+                continue
+            if len(filled) < 2 or any(cells[width:]) or len(keys & set(map(key_of, cells))) > 1:
+                continue
+        is_first = False
         if any(cells[width:]):
-            if not any(map(_VALUE.fullmatch, cells)):
-                continue  # a remark
             remedy = " Quote numbers that have a comma in them." if grid.separator == "," else ""
             raise bad_line(grid.path, line, f"{len(cells)} cells, but the header has {width}.{remedy}")
         yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _with_unit(name: str, unit: str) -> str:
+    """From a row of units under the header. A name that has its unit already stays as it is."""
+    has_unit = any(map(_UNIT.fullmatch, key_of(name).split("_")))
+    return f"{name} ({unit})" if _UNIT.fullmatch(unit) and not has_unit else name
 
 
 def _is_cut_short(text: str, rows: list[Row], separator: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.formats.assemble import assemble, groups_of, runs_of
+from harness.formats.quantities import is_missing
 from harness.formats.source import bad_line
 from harness.model.errors import InputError
 from harness.model.recording import Recording
@@ -54,8 +55,8 @@ def _stored(path: Path, text: str) -> Iterator[Record]:
             record, end = decoder.raw_decode(text, start)
             size, number = record["process_memory"], record["round_number"]
             origin = record.get("origin") or record.get("metric_origin") or path.name
-            if size not in (None, "") and number not in (None, ""):
-                yield str(origin), float(number), float(size)
+            if not is_missing(str(size)) and not is_missing(str(number)):
+                yield str(origin).strip(), float(number), float(size)
         except json.JSONDecodeError as error:
             if text.count('"process_memory"', start) <= 1 and text.count("{", start) > text.count("}", start):
                 return  # the last record was cut short

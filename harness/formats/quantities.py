@@ -24,7 +24,11 @@ _MIRROR = str.maketrans(".,", ",.")
 _UNITS = {
     **SIZE_UNITS,
     **{unit[:2]: size for unit, size in SIZE_UNITS.items() if unit.endswith("ib")},  # Kubernetes writes Mi
-    **{"byte": 1, "bytes": 1, "kilobytes": 10**3, "megabytes": 10**6, "gigabytes": 10**9},
+    "byte": 1,
+    "bytes": 1,
+    "kilobytes": 10**3,
+    "megabytes": 10**6,
+    "gigabytes": 10**9,
 }
 # In KiB, the next likeliest unit, this would be 20 GB.
 _SURELY_BYTES = 20_000_000

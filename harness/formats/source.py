@@ -1,11 +1,12 @@
 """A file that the user gave, and what they said about how to read it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from harness.model.errors import InputError
-from harness.model.text import decode
+from harness.model.text import decode, without_escapes
 
 FILE_FORMATS = ("csv", "massif", "mprof", "psrecord", "openfl", "dask-memusage", "nvidia-smi", "table")
 
@@ -22,7 +23,7 @@ class Hints:
 
 
 def read_text(path: Path) -> str:
-    """With a line feed for every kind of line end."""
+    """With a line feed for every kind of line end, and without what cannot be seen."""
     try:
         data = path.read_bytes()
     except IsADirectoryError:
@@ -35,11 +36,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
     # A crash can leave zeros at the end of a file, and old Windows tools leave a Ctrl-Z.
     text = decode(data).rstrip("\x00\x1a")
-    if "\x00" in text[:10_000]:
+    if text.count("\x00", 0, 10_000) > 3:
         raise InputError(f"{path} is not text. If it is compressed, unpack it first.")
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    text = without_escapes(text).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub("[\u00a0\u202f]", " ", re.sub("[\x00\ufeff\u200b]", "", text))
 
 
 def bad_line(path: Path, line: int, message: str) -> InputError:

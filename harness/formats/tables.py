@@ -145,7 +145,7 @@ def _memory_column(grid: Grid, taken: tuple[int | None, ...]) -> int:
         for index in range(len(grid.header))
         if index not in (*taken, *counts)
     }
-    numeric = [index for index, cells in previews.items() if cells and is_quantity(cells[0]) and "%" not in cells[0]]
+    numeric = [index for index, cells in previews.items() if any(map(is_quantity, cells[:3])) and "%" not in cells[0]]
     named = [index for index in numeric if _MEMORY.search(grid.keys[index]) or has_size_unit(previews[index][0])]
     fitting = [index for index in named if not _NOT_IN_USE.search(grid.keys[index])]
     if len(numeric) == 1 and not re.search(r"percent|pct|cpu|util", grid.keys[numeric[0]]):

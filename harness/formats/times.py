@@ -7,7 +7,7 @@ import numpy as np
 from dateutil import parser
 
 from harness.formats.grid import Grid
-from harness.formats.quantities import is_missing, is_quantity, read_numbers
+from harness.formats.quantities import is_missing, read_numbers
 from harness.formats.source import Hints, quoted
 from harness.model.recording import Floats
 from harness.model.units import DAY, TIME_UNITS
@@ -29,7 +29,7 @@ def is_moment(cell: str) -> bool:
 def read_times(grid: Grid, column: int, hints: Hints) -> Floats:
     """From any origin. NaN for an empty cell."""
     preview = [cell for cell in grid.preview(column) if not is_missing(cell)]
-    if preview and (is_moment(preview[0]) or not is_quantity(preview[0])):
+    if any(map(is_moment, preview[:3])):
         return _moments(grid, column)
     named = [_UNITS[word] for word in grid.keys[column].split("_") if word in _UNITS]
     times = read_numbers(grid, column, hints, {**_UNITS, "": named[-1] if named else 1})
@@ -39,10 +39,11 @@ def read_times(grid: Grid, column: int, hints: Hints) -> Floats:
     for per_second in (1, 1e3, 1e6, 1e9):
         if _EPOCH[0] <= earliest / per_second < _EPOCH[1]:
             return times / per_second
-    if _SPREADSHEET_DAYS[0] < earliest < _SPREADSHEET_DAYS[1] and span < len(times) / 24:
+    like_dates = span < len(times) / 24 or "date" in grid.keys[column]
+    if like_dates and _SPREADSHEET_DAYS[0] < earliest < _SPREADSHEET_DAYS[1]:
         grid.notes.append(f"Column {quoted(grid.header[column])} was read as a spreadsheet's dates, in days.")
         return times * DAY
-    if "elapsed" not in grid.keys[column] and not preview[0][-1].isalpha():
+    if "elapsed" not in grid.keys[column] and not any(cell[-1].isalpha() for cell in preview):
         name = quoted(grid.header[column])
         grid.notes.append(f"Column {name} names no unit, and was read as seconds. Name it time_ms for milliseconds.")
     return times
