@@ -14,6 +14,7 @@ from harness.history.entries import machine_kind
 from harness.model.result import RunResult, Shard, WorkloadResult
 from harness.model.status import Status
 from harness.pipeline.history import NOT_ADDED
+from harness.pipeline.judging import ALL_SKIPPED
 from harness.reporter.text import listing
 from harness.reporter.write import JUNIT, MAIL, PAGE, SUMMARY
 
@@ -52,7 +53,7 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
         prefix = f"shard-{part.shard.index}"
         copy_files(part.folder, out / prefix, keep_out=out)
         found |= {workload.name: _moved(workload, prefix) for workload in part.run.workloads}
-        if part.run.cut_short or (part.run.reason and not _is_all_skipped(part.run)):
+        if part.run.cut_short or part.run.reason:
             faults.append(f"Shard {part.shard.index}: {part.run.reason or 'it was cut short.'}")
 
     runs = [part.run for part in accepted]
@@ -79,8 +80,8 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
             ],
         }
     )
-    if not merged.reason and _is_all_skipped(merged):
-        merged.reason = "Every workload of every shard was skipped, so nothing was tested."
+    if not merged.reason and all(workload.status is Status.SKIPPED for workload in merged.workloads):
+        merged.reason = ALL_SKIPPED
     merged.status = run_status(merged)
     return merged
 
@@ -130,11 +131,6 @@ def _sort_out(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
         else:
             accepted[part.shard.index] = part
     return list(accepted.values()), faults
-
-
-def _is_all_skipped(run: RunResult) -> bool:
-    """A shard that was dealt nothing to run is no fault of the whole."""
-    return all(workload.status is Status.SKIPPED for workload in run.workloads)
 
 
 def _moved(original: WorkloadResult, prefix: str) -> WorkloadResult:

@@ -23,7 +23,7 @@ Points = list[tuple[float, float]]
 _Level = tuple[Kind, str, float | None, float]  # a horizontal line: its label, from where, and how high
 
 _MOST_ROUND_MARKS = 40
-_LIMIT_REACH = 4  # a limit further above the curve than this many times its height would flatten it
+_LIMIT_REACH = 4  # in heights of a healthy curve: a limit further above it would flatten it
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], resou
     rise = max(float(np.ptp(steady)), least)
     if zoom and steady.min() - low > 2 * rise:
         low = float(steady.min()) - rise / 2
-    reach = high + _LIMIT_REACH * max(high - low, least)
+    reach = high + (1 if zoom else _LIMIT_REACH) * max(high - low, least)
     within = [at for *_, at in levels if at <= reach]
     return _padded(min([low, *within]), max([high, *within]), least)
 

@@ -11,7 +11,7 @@ from harness.model.history import RunHistory, Step
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.reporter.chart import Chart, across_runs, charts_of
 from harness.reporter.outline import Outline, Problem
-from harness.reporter.wording import processes_worst_first
+from harness.reporter.wording import place, processes_worst_first
 
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
@@ -78,7 +78,7 @@ class Gallery:
         if not path.resolve().is_relative_to(self._folder.resolve()) or not path.is_file():
             return None
         self._flame_graphs += 1
-        title = f"Growth after warm-up: {workload.name} / {process.name}"
+        title = f"Growth after warm-up: {place(workload, process)}"
         return flamegraph.render(path.read_text("utf-8", "replace"), title)
 
 

@@ -98,7 +98,7 @@ def _other_plots(outline: Outline, gallery: Gallery, shown: set[int]) -> Iterato
             caption = wording.catch(workload) if badge == "caught" else ""
             for number, chart in enumerate(gallery.of(process).charts):
                 if id(chart) not in shown and (number == 0 or chart.status is Status.FAIL):
-                    name = f"{workload.name} / {process.name}"
+                    name = wording.place(workload, process)
                     yield Plot(name, chart, badge=badge, caption="" if number else caption)
 
 

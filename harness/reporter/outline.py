@@ -8,8 +8,8 @@ from functools import cached_property
 from harness.model.finding import Finding
 from harness.model.history import Change, Step
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
-from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, plural
+from harness.model.status import Status, worst
+from harness.model.units import RESOURCE_WORDS
 from harness.model.verdict import CheckResult
 from harness.reporter import wording
 from harness.reporter.text import listing
@@ -32,7 +32,7 @@ class Problem:
     def title(self) -> str:
         if self.process and self.check:
             return (
-                f"{self.workload.name} / {self.process.name}: {listing([wording.check_name(self.check), *self.also])}"
+                f"{wording.place(self.workload, self.process)}: {listing([wording.check_name(self.check), *self.also])}"
             )
         return listing([self.workload.name, *self.also], 4)
 
@@ -106,7 +106,7 @@ class Outline:
                 places.setdefault(note, []).append(workload.name)
             for process in workload.processes:
                 for note in process.notes:
-                    places.setdefault(note, []).append(f"{workload.name} / {process.name}")
+                    places.setdefault(note, []).append(wording.place(workload, process))
         return [*self.notes, *(f"{listing(names, 3)}: {note}" for note, names in places.items())]
 
     @cached_property
@@ -120,20 +120,28 @@ class Outline:
     @cached_property
     def headline(self) -> str:
         """The verdict in one sentence."""
-        counts, total = dict(self.counts), len(self.ran)
         if self.run.cut_short:
             return "The run was cut short"
         if self.run.status is Status.ERROR and self.run.reason:
-            return "The run is incomplete" if total else "Nothing was measured"
-        verbs = {Status.ERROR: "ended in an error", Status.FAIL: "failed", Status.INCONCLUSIVE: "had no clear verdict"}
-        bad = [(counts[status], verb) for status, verb in verbs.items() if status in counts]
-        if total == 1:
-            return f"{self.ran[0].name} {bad[0][1] if bad else 'passed'}"
-        if not bad:
-            every = "Both" if total == 2 else f"All {total:,}"
-            return f"{every} workloads {'that ran ' if self.skipped else ''}passed" if total else "Nothing ran"
-        first = f"{bad[0][0]:,} of {plural(total, 'workload')} {bad[0][1]}"
-        return listing([first, *(f"{count:,} {verb}" for count, verb in bad[1:])])
+            return "The run is incomplete" if self.ran else "Nothing was measured"
+        # `watch` and `analyze` have recordings to speak of, where a scenario has workloads.
+        recordings = [process for workload in self.ran for process in workload.processes if process.role == "process"]
+        if recordings and worst(process.status for process in recordings) is self.run.status:
+            return _verdict_on([(process.name, process.status) for process in recordings], "recordings")
+        noun = "workloads that ran" if self.skipped and self.run.status is Status.PASS else "workloads"
+        return _verdict_on([(workload.name, workload.status) for workload in self.ran], noun)
+
+
+def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:
+    verbs = {Status.ERROR: "ended in an error", Status.FAIL: "failed", Status.INCONCLUSIVE: "had no clear verdict"}
+    counts, total = Counter(status for _, status in judged), len(judged)
+    bad = [(counts[status], verb) for status, verb in verbs.items() if counts[status]]
+    if total == 1:
+        return f"{judged[0][0]} {bad[0][1] if bad else 'passed'}"
+    if not bad:
+        return f"{'Both' if total == 2 else f'All {total:,}'} {nouns} passed" if total else "Nothing ran"
+    (first_count, first_verb), *rest = bad
+    return listing([f"{first_count:,} of {total:,} {nouns} {first_verb}", *(f"{n:,} {verb}" for n, verb in rest)])
 
 
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:

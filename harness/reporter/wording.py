@@ -84,6 +84,13 @@ def verdict_rows(workload: WorkloadResult) -> list[tuple[str, ProcessResult | No
     return [*own, *rows]
 
 
+def place(workload: WorkloadResult, process: ProcessResult | None) -> str:
+    """`watch` and `analyze` have one workload, whose name would add nothing."""
+    if process is None:
+        return workload.name
+    return process.name if process.role == "process" else f"{workload.name} / {process.name}"
+
+
 def check_name(check: CheckResult) -> str:
     resource = RESOURCE_WORDS[check.resource]
     return {

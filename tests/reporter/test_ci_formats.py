@@ -140,3 +140,9 @@ def test_a_process_that_ran_too_briefly_is_told_of_once():
     brief.checks += [brief.checks[1].model_copy(update={"resource": resource}) for resource in ("fds", "threads")]
     (doubt,) = Outline(run(workload(status="inconclusive", processes=[brief]))).doubts
     assert doubt.title == "serve / server: growth of memory, descriptors and threads"
+
+
+def test_watched_and_analyzed_recordings_are_spoken_of_by_their_own_names():
+    files = [process("a.csv", role="process"), process("b.csv", "fail", role="process")]
+    outline = Outline(run(workload("recordings", "fail", processes=files)))
+    assert (outline.headline, outline.problems[0].title) == ("1 of 2 recordings failed", "b.csv: growth of memory")
