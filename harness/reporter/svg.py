@@ -24,10 +24,13 @@ def path(points: Points) -> str:
 
 
 def outline(chart: Chart) -> Points:
-    """The curve alone, with the higher of each few points, for a thumbnail."""
+    """The curve alone, centred, with the highest of each few points, for a thumbnail."""
     points = chart.strokes[-1].points
     size = len(points) // 100 + 1
-    return [max(points[start : start + size], key=lambda point: point[1]) for start in range(0, len(points), size)]
+    kept = [max(points[start : start + size], key=lambda point: point[1]) for start in range(0, len(points), size)]
+    heights = [max(y, 0) for _, y in kept]
+    lift = 0.5 - (min(heights) + max(heights)) / 2
+    return [(x, y + lift) for (x, _), y in zip(kept, heights, strict=True)]
 
 
 def dots(points: Iterable[tuple[float, float]]) -> str:
