@@ -58,7 +58,7 @@ def track_tasks(client: Client, path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _await_subscription(client: Client, topic: str, collector: "_Collector") -> None:
-    """It travels by another stream than the plugin, and must be there before the first row. An echo shows that it is."""
+    """It travels by another stream than the plugin, and must precede the first row. An echo shows that it has."""
     deadline = time.monotonic() + _LAST_ROWS_WAIT_S
     while time.monotonic() < deadline:
         client.log_event(topic, (_LEFT, "echo", None))

@@ -127,14 +127,14 @@ class _Trial:
                     self._samples, gap = self._samples[::2], gap * 2
 
     def _settle_for_less(self, verdicts: list[_Verdict]) -> None:
-        """A curve that wanders without a clear rise is no failure, if even so it rises by less than we promise to see."""
+        """A curve that wanders without a clear rise passes, if even so it rises by less than we promise to see."""
         __tracebackhide__ = True
         heap, resident, *counts = verdicts
         if all(each.is_sharp for each in (heap, *counts)) and (resident.is_sharp or resident.status is Status.PASS):
             return
         raise AssertionError(
-            f"Could not tell whether it grows: {plural(self._calls, 'call')} in up to {format_duration(self._timeout_s)} "
-            "were too few, or too uneven. Raise the timeout, or make the call quicker."
+            f"Could not tell whether it grows: {plural(self._calls, 'call')}, with a timeout of "
+            f"{format_duration(self._timeout_s)}, were too few, or too uneven. Raise the timeout, or make the call quicker."
         )
 
     def _measure(self) -> np.ndarray:

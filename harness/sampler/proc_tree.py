@@ -122,7 +122,8 @@ class ProcTree:
                 continue
             if member.stat.flags & procfs.FORKED_WITHOUT_EXEC:
                 member.is_fork, member.spawning_thread = True, thread
-                member.private = member.own = max(member.held - origin.held, 0)
+                # What it holds beyond its parent may also be pages that the parent has freed since.
+                member.private = member.own = max(min(member.held - origin.held, member.faults * procfs.PAGE), 0)
             if len(self._members) == 1:
                 self._pages.forget(self.members)  # what was shared before the root was last alone
             self._members[child] = member

@@ -22,7 +22,7 @@ from harness.sampler.proc_tree import ProcTree
 from harness.sampler.snapshots import Snapshots
 from harness.sampler.tree import Reading, Tree
 
-_FLUSH_S = 0.9  # the most that a kill of the harness can lose
+_FLUSH_S, _FLUSH_SHARE = 0.9, 0.125  # the most that a kill of the harness can lose, in seconds and of the whole
 _MACHINE_S = 5.0
 _LONG_LIVED_S = 1.0
 # Members are recorded this many times in the time that has passed, but never more rarely than the longest gap.
@@ -100,7 +100,7 @@ class Recorder:
         if elapsed_s >= self._members_s:
             self._record_members(tree, now, elapsed_s, round_number)
         if elapsed_s >= self._flush_s:
-            self._flush_s = elapsed_s + _FLUSH_S
+            self._flush_s = elapsed_s + min(elapsed_s * _FLUSH_SHARE, _FLUSH_S)
             if elapsed_s >= self._snapshots.due_s:
                 self.snapshot(now)
             self.flush()

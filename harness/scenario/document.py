@@ -141,6 +141,8 @@ class _Converter:
                 self._slips.append(key.slip(f'"{key}" is repeated (first on line {table.key(key).line}); keep one'))
             else:
                 table[key] = value
+                for each in [value, *(value if isinstance(value, Items) else ())]:
+                    each.under = key
         for defaults in merged:
             if isinstance(defaults, Table):
                 table.update({key: value for key, value in defaults.items() if key not in table})

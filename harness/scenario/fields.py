@@ -68,17 +68,13 @@ class Parsed(_Annotation):
     def validate(self, value: Any, info: ValidationInfo) -> Any:
         scope = scope_of(info)
         if not isinstance(value, Text):
-            scope.report(
-                value, f"{info.field_name} takes a single value, not {describe(value)}; quote it if it is text"
-            )
+            scope.report(value, f"{value.under} takes a single value, not {describe(value)}; quote it if it is text")
         elif (template := scope.known(value)) is not None:
             try:
                 return self.parse(repr(template) if self.shown else template.fill({}))
             except ValueError as error:
                 sources = sorted({slot.name for slot in template.slots})
-                scope.report(
-                    value, f"{info.field_name}: {error}" + (f" (from {', '.join(sources)})" if sources else "")
-                )
+                scope.report(value, f"{value.under}: {error}" + (f" (from {', '.join(sources)})" if sources else ""))
         return self.stand_in
 
 
@@ -92,9 +88,7 @@ class Raw(_Annotation):
     def validate(self, value: Any, info: ValidationInfo) -> Any:
         for item in value if self.words and isinstance(value, Items) else [value]:
             if not isinstance(item, Text):
-                scope_of(info).report(
-                    item, f"{info.field_name} takes text here, not {describe(item)}; put it in quotes"
-                )
+                scope_of(info).report(item, f"{value.under} takes text here, not {describe(item)}; put it in quotes")
                 return text_at("x", value)
         return value
 

@@ -6,6 +6,7 @@ from harness.model.errors import Slip
 class Node:
     file: str
     line: int
+    under = "value"  # the key that it is written under
 
     def slip(self, message: str) -> Slip:
         return Slip(self.file, self.line, message)

@@ -1,5 +1,6 @@
 """What a scenario's keys do, on real processes."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -113,7 +114,7 @@ def test_a_marker_counts_when_it_is_printed_even_by_a_program_that_does_not_flus
 
 
 def test_without_a_marker_the_clients_run_once_a_round_and_a_child_with_their_output_holds_nothing_up(tmp_path):
-    code = "print('round', sys.argv[1]); block = b'x' * 30_000_000\nif sys.argv[1] == '2' and os.fork() == 0: time.sleep(80)"
+    code = "print('round', sys.argv[1])\nif sys.argv[1] == '2' and os.fork() == 0: time.sleep(80)"
     done = run(
         tmp_path, {"rounds": 3, "servers": [server()], "clients": [client(command=python(code, "${{ round }}"))]}
     )
@@ -186,7 +187,7 @@ def test_pid_follows_a_launcher_and_only_the_stop_command_stops_the_real_process
 
 def test_a_pid_file_that_is_older_than_its_process_is_not_believed(tmp_path, stranger):
     (tmp_path / "old.pid").write_text(str(stranger.pid))
-    cli.os.utime(tmp_path / "old.pid", (0, 0))
+    os.utime(tmp_path / "old.pid", (0, 0))
     stale = server(command="true", pid={"file": "old.pid"}, ready={"command": "true", "timeout": "0.5s"})
     assert "left over" in run(tmp_path, {"servers": [stale], "clients": [client()]}).workload["reason"]
 

@@ -3,6 +3,7 @@
 import csv
 import os
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pynvml
@@ -99,4 +100,4 @@ assert not cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(2**30))
 @pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
 def test_a_real_allocation_shows_on_a_real_gpu(tmp_path):
     used = cli.run(tmp_path, {"clients": [cli.client(ALLOCATE)]}).column("gpu_bytes")
-    assert any(after - before == pytest.approx(2**30, rel=0.05) for before, after in zip(used, used[1:], strict=False))
+    assert any(after - before == pytest.approx(2**30, rel=0.05) for before, after in pairwise(used))
