@@ -5,7 +5,8 @@ import numpy as np
 from harness.analyzer.fits import fit_line, fit_line_past_step
 from harness.analyzer.views import LATE, View
 
-# A cache is taken to fill as 1 - exp(-x / time). These times, as shares of the run, are tried.
+# A cache is taken to fill as 1 - exp(-x / time). These times, as shares of the run, are tried,
+# and a logarithm, which is how one with a few popular keys fills.
 _TIMES = np.geomspace(0.04, 0.5, 14)
 # The last quarter rises at less than this share of the whole run's rate. A square root, which has no bound, is above.
 _LAST_QUARTER, _SLOWED = 0.72, 0.55
@@ -23,7 +24,7 @@ def late_filling(view: View, late_scatter: float, leak: float) -> float | None:
         along, rise = x[x >= start], y[x >= start] - y[x >= start].mean()
         if len(along) < 5:
             break
-        shapes = -np.exp(-(along - along[0]) / _TIMES[:, None])
+        shapes = np.vstack([-np.exp(-(along - along[0]) / _TIMES[:, None]), np.log(along)])
         shapes -= shapes.mean(axis=1, keepdims=True)
         fitted = shapes * (shapes @ rise / (shapes * shapes).sum(axis=1))[:, None]
         best = fitted[((rise - fitted) ** 2).sum(axis=1).argmin()]

@@ -31,7 +31,7 @@ FLOOR_SHARE = 0.01
 FLOOR_BYTES = MB
 FLOOR_COUNT = 4
 
-# Growth that ends at any point of this run is over by the middle of one twice as long; the third shows that it is.
+# A cache that is half way to level at the end of this run is level by two thirds of one this many times as long.
 _LONGER = 3
 
 
@@ -150,8 +150,8 @@ def _too_short(rule: Rule, curve: Curve, setting: Setting) -> CheckResult:
 def _describe(rule: Rule, judged: _Judged, tree: _Judged, setting: Setting, detectable: float | None) -> CheckResult:
     curve, trend, lengths = judged.curve, judged.trend, judged.lengths
     per = rule.per or (setting.axis if setting.axis in lengths else curve.unit)
-    end_value = trend.start_value + trend.rate * (trend.end - trend.start)
-    start, end = curve.position_at(trend.start), curve.position_at(trend.end)
+    start, end = curve.position_at(trend.holds_from), curve.position_at(trend.end)
+    start_value, end_value = (trend.intercept + trend.rate * place for place in (trend.holds_from, trend.end))
     check = result(
         rule,
         judged.status,
@@ -163,8 +163,8 @@ def _describe(rule: Rule, judged: _Judged, tree: _Judged, setting: Setting, dete
         member=judged.member,
         rate_per_second=trend.rate / lengths["second"] if "second" in lengths else None,
         rate_per_round=trend.rate / lengths["round"] if "round" in lengths else None,
-        fit=Line(start=start, end=end, start_value=trend.start_value, end_value=end_value),
-        warmup_end=start,
+        fit=Line(start=start, end=end, start_value=start_value, end_value=end_value),
+        warmup_end=curve.position_at(trend.start),
     )
     if judged.status is Status.INCONCLUSIVE:
         check.run_for = _LONGER * curve.span

@@ -81,6 +81,9 @@ def _check(
     members = [] if recording.restarts_each_round else list(lasting_members(recording, rule.resource, since))
     setting = Setting(recording.axis, recording.restarts_each_round, looks, _ceiling(rule, checks, machine_memory))
     check = check_growth(rule, series.after(first), members, setting, brief=brief)
+    if check.warmup_end is not None and (settled := _warmup(recording, series, checks.warmup)) is not None:
+        # The fit may start later than the curve settled, only because it is surest there.
+        check.warmup_end = min(check.warmup_end, float(series.position[settled]))
     if check.run_for is not None and first:
         check.run_for += since - float(series.position[0])
         check.message += " Add the warm-up to that."

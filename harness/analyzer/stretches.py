@@ -42,6 +42,7 @@ class Late:
     error: float | None  # None with too few points to tell
     scatter: float
     rate_with_step: float
+    rate_past_fall: float | None = None  # where one fall is most of the scatter
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,11 @@ class Stretch:
     def _still_going(self, rate: float, leak: float) -> bool:
         fit, late = self.fit, self.late
         late_rate = late.rate
-        if fit.x[0] <= _WHOLE_RUN and fit.scatter < _STRAIGHT * rate:
-            late_rate = max(late_rate, late.rate_with_step)
+        if fit.x[0] <= _WHOLE_RUN:
+            if late.rate_past_fall is not None and abs(late.rate_past_fall - fit.rate) < rate / 2:
+                return True  # one collection took a little back, and it went on as before
+            if fit.scatter < _STRAIGHT * rate:
+                late_rate = max(late_rate, late.rate_with_step)
         if self.early_rate + leak < _BENT * rate:
             doubt = fit.scatter / (1 - LATE) if late.error is None else late.error
             late_rate += min(doubt, _EXCUSED * rate)
@@ -96,8 +100,9 @@ class Stretch:
             return _NEARLY * seen
         # Otherwise it may be the rising side of a wave or a tooth: only what is above every earlier level counts.
         y = y + leak * x
+        fall = float((np.maximum.accumulate(y) - y).max())
         gained, rise = fit.intercept + rate * end - float(y.max()), rate * (end - start)
-        if gained < rise / 2 or rise < (np.maximum.accumulate(y) - y).max():
+        if gained < rise / 2 or rise < fall:
             return 0
         return gained + rate * (1 - end)
 
@@ -119,7 +124,9 @@ def late_part(view: View) -> Late:
     x, y = view.x[first:], view.y[first:]
     fit, plain = _fit(view, x, y), fit_line(x, y).rate
     if len(x) >= 6:
-        return Late(fit.rate, fit.error, fit.scatter, plain)
+        mirrored = fit_line_past_step(x, -y)
+        has_fall = view.kind == "level" and mirrored.scatter < fit.scatter / 2
+        return Late(fit.rate, fit.error, fit.scatter, plain, -mirrored.rate if has_fall else None)
     if view.kind == "troughs" or len(x) == 2:
         return Late(fit.rate, None, fit.scatter, plain)
     # Too few points to fit a step, so the largest change is taken for one.

@@ -9,7 +9,7 @@ from harness.analyzer.filling import late_filling
 from harness.analyzer.fits import Fit, fit_line, half_interval
 from harness.analyzer.stairs import STAIRS_BEGIN, staircase_gain
 from harness.analyzer.stretches import Stretch, late_part, stretches_of
-from harness.analyzer.views import View, views_of
+from harness.analyzer.views import views_of
 from harness.model.recording import Floats
 
 # Standard deviations that a failure needs. Healthy programs often creep by a percent or two, and seldom by a fifth,
@@ -33,7 +33,8 @@ class Trend:
     error: float  # half the width of the rate's 95% interval
     start: float  # of the stretch that was fitted
     end: float
-    start_value: float
+    intercept: float
+    holds_from: float  # the line lies on the curve from here on: after the step, if one was left out
 
 
 class Evidence:
@@ -42,6 +43,8 @@ class Evidence:
     def __init__(self, values: Floats) -> None:
         self._views = views = views_of(values)
         self._stretches = [stretch for view in (views.level, *views.others) for stretch in stretches_of(view)]
+        widest = next((view for view in reversed(views.others) if view.kind == "troughs"), None)
+        self._troughs = [stretch for stretch in self._stretches if stretch.view is widest and widest.x[-1] > 0.75]
         self._late = late_part(views.level)
         self._stairs = staircase_gain(views.level, views.jumps)
         self._margin = _MARGIN_WHEN_FEW if len(values) < _FEW_POINTS else _MARGIN
@@ -54,7 +57,7 @@ class Evidence:
         stretches = [stretch for each, stretch in found if each is shape]
         whole = [stretch for stretch in stretches if stretch.view.kind != "creep"]
         trends = [_trend(shape, stretch.fit, leak) for stretch in whole or stretches]
-        best = min(trends, key=lambda trend: trend.error, default=None)
+        best = _surest(trends) if trends else None
         if self._stairs is not None and self._stairs + leak >= floor:
             level = self._views.level
             counted = level.x >= STAIRS_BEGIN
@@ -69,8 +72,9 @@ class Evidence:
         filling: dict[int, float | None] = {}
         for stretch in self._stretches:
             rate, view = stretch.fit.rate + leak, stretch.view
+            # A drift of about one sample's climb along a tooth may be the sampling's own.
             least = max(floor, 1.3 * self._views.resolution / (1 - stretch.fit.x[0]))
-            if not stretch.shows_growth(least, leak) or self._plainly_level(view, rate, leak):
+            if not stretch.shows_growth(least, leak) or self._overruled(stretch, rate, leak):
                 continue
             certainty = stretch.certainty(leak)
             clear = max(_CLEAR_WHEN_LARGE, _CLEAR_WHEN_SMALL - math.log10(rate / floor))
@@ -85,14 +89,28 @@ class Evidence:
             elif filled > floor:
                 yield Shape.SLOWING, stretch
 
-    def _plainly_level(self, view: View, rate: float, leak: float) -> bool:
-        """The other views see through swings. Where the late part has none and is level, they cannot overrule it."""
-        late = self._late
-        flat = late.error is not None and abs(late.rate + leak) + 8 * late.scatter < rate / 3
-        return flat and view.kind in ("troughs", "creep")
+    def _overruled(self, stretch: Stretch, rate: float, leak: float) -> bool:
+        """Whether a view that sees this curve better finds it level."""
+        kind, late = stretch.view.kind, self._late
+        # These see through swings, and are not needed where the late part has none.
+        is_calm = late.error is not None and abs(late.rate + leak) + 8 * late.scatter < rate / 3
+        if is_calm and kind in ("troughs", "creep"):
+            return True
+        # What comes back in every cycle is not lost, however the peaks grow.
+        fits = [each.fit for each in self._troughs]
+        troughs = next((fit for fit in fits if fit.x[0] >= stretch.fit.x[0]), None)
+        if troughs is None and fits and fits[-1].x[-1] > 0.85:
+            troughs = fits[-1]
+        return kind != "troughs" and troughs is not None and troughs.rate + leak + 1.5 * troughs.error < rate / 2
+
+
+def _surest(trends: list[Trend]) -> Trend:
+    """Or a longer one that says the same, since it shows more of the rise."""
+    surest = min(trends, key=lambda trend: trend.error)
+    alike = [trend for trend in trends if abs(trend.rate - surest.rate) + trend.error <= 0.05 * surest.rate]
+    return min(alike or [surest], key=lambda trend: trend.start)
 
 
 def _trend(shape: Shape, fit: Fit, leak: float) -> Trend:
-    start, end, rate = fit.holds_from, float(fit.x[-1]), fit.rate + leak
-    start_value = fit.intercept + rate * start
-    return Trend(shape, rate, half_interval(fit.error, fit.freedom), start, end, start_value)
+    error = half_interval(fit.error, fit.freedom)
+    return Trend(shape, fit.rate + leak, error, float(fit.x[0]), float(fit.x[-1]), fit.intercept, fit.holds_from)

@@ -13,6 +13,7 @@ from harness.model.recording import Floats
 
 # Start-up comes before BEGIN, and after END a program writes its results or frees everything.
 BEGIN, END = 0.03, 0.95
+_EARLIEST_END = 0.87
 # Warm-up is over by 60% of the run, and the block that holds that moment ends a little later.
 LATE = 0.61
 _BLOCKS = 48
@@ -37,12 +38,12 @@ class Views:
     level: View
     others: list[View]
     jumps: Jumps
-    resolution: float  # samples fall anywhere on a tooth, so a drift of one sample's climb may be the sampling's own
+    resolution: float  # how far a sawtooth climbs from one sample to the next
 
 
 def views_of(values: Floats) -> Views:
     x = np.linspace(0, 1, len(values))
-    inside = (x >= BEGIN) & (x < END)
+    inside = (x >= BEGIN) & (x < _teardown(x, values))
     x, y = x[inside], values[inside]
     calm = _without_spikes(x, y)
     level = View("level", *_blocks(x, calm))
@@ -60,13 +61,21 @@ def views_of(values: Floats) -> Views:
     return Views(level, [view for view in others if view], jumps, resolution)
 
 
+def _teardown(x: Floats, y: Floats) -> float:
+    """Where the run is over: at END, or a little earlier if the curve then fell for good, as it never had before."""
+    falls = np.where(x >= BEGIN, np.maximum.accumulate(np.where(x >= BEGIN, y, -np.inf)) - y, 0)
+    down = falls > falls[-1] / 2
+    first = int(down.argmax())
+    return float(x[first - 1]) if _EARLIEST_END <= x[first] < END and down[first:].all() else END
+
+
 def _without_spikes(x: Floats, y: Floats) -> Floats:
     """And without dips. A running median leaves steps and ramps exactly as they are."""
     if not (reach := round(_BRIEF / (x[1] - x[0]))):
         return y
     stride = max(1, reach // 8)
     reach -= reach % stride
-    windows = sliding_window_view(np.pad(y, reach, mode="reflect"), 2 * reach + 1)[:, ::stride]
+    windows = sliding_window_view(np.pad(y, reach, mode="edge"), 2 * reach + 1)[:, ::stride]
     around = np.sort(windows, axis=1)[:, windows.shape[1] // 2]
     away = np.abs(y - around)
     return np.where(away > _OUTLYING * np.sort(away)[len(away) * 3 // 5], around, y)

@@ -18,6 +18,7 @@ from harness.model.errors import InputError
 from harness.model.recording import Floats, Recording
 from harness.model.units import is_size
 
+WHOLE_DEVICE = "GPU memory is the device's total, whichever process holds it."
 _LARGE_BYTES = 2_000_000
 
 
@@ -51,7 +52,7 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
     rounds = _column(grid, "round", hints)
     if rounds is not None and (origin := grid.find("origin")) is not None:
         return [
-            assemble(name, "round", rounds, series, rows=rows, notes=grid.notes)
+            assemble(name, "round", rounds, series, rows=rows, notes=[*grid.notes, *gpu_scope_notes(grid)])
             for name, rows in _tracked(grid, origin, rounds).items()
         ]
     for axis, name in AXIS_COLUMNS.items():
@@ -66,6 +67,11 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
         )
         return [replace(recording, members=members) for recording in recordings]
     raise InputError(f"{grid.path} has neither times nor rounds: those columns are empty.")
+
+
+def gpu_scope_notes(grid: Grid) -> list[str]:
+    scope = grid.find("gpu_scope")
+    return [WHOLE_DEVICE] if scope is not None and "device" in grid.cells(scope) else []
 
 
 def write_members(samples: Path, members: Sequence[Recording]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.formats.assemble import Rows, assemble, groups_of
 from harness.formats.grid import Grid, key_of
+from harness.formats.own import WHOLE_DEVICE
 from harness.formats.quantities import has_size_unit, is_missing, is_quantity, read_numbers, read_sizes
 from harness.formats.source import Hints, quoted
 from harness.formats.times import is_moment, read_times
@@ -60,7 +61,7 @@ def parse_nvidia_smi(grid: Grid, hints: Hints) -> list[Recording]:
     label = grid.find("pid", "index", "uuid", "gpu_uuid", "pci_bus_id", "gpu_bus_id", "serial", "name")
     groups = {"": np.arange(len(position))} if label is None else groups_of(grid.cells(label))
     is_process = "pid" in grid.keys
-    notes = [*grid.notes, *([] if is_process else ["GPU memory is the whole device's, whichever process holds it."])]
+    notes = [*grid.notes, *([] if is_process else [WHOLE_DEVICE])]
     recordings = []
     for key, rows in groups.items():
         gaps = np.abs(np.diff(position[rows]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.formats.assemble import assemble, groups_of
 from harness.formats.grid import Grid, read_grid
+from harness.formats.own import gpu_scope_notes
 from harness.formats.quantities import read_numbers, read_sizes
 from harness.formats.source import Hints, read_text
 from harness.model.errors import InputError
@@ -38,6 +39,7 @@ def read_task_kinds(path: Path) -> list[TaskKind] | None:
 
 def task_kinds(grid: Grid, hints: Hints) -> list[TaskKind]:
     low, high, gpu = (_sizes(grid, hints, *names) for names in (["min_memory_mb"], ["max_memory_mb"], _GPU_COLUMNS))
+    high = np.fmax(low, high)  # a task whose worker died has only its start
     overlapped, failed = _flags(grid, "overlapped"), _flags(grid, "failed")
     kinds = []
     for name, rows in groups_of([kind_of(key) for key in grid.cells(grid.keys.index("task_key"))]).items():
@@ -74,7 +76,11 @@ def parse_tasks(grid: Grid, hints: Hints) -> list[Recording]:
     high, end = _sizes(grid, hints, "max_memory_mb"), _sizes(grid, hints, "end_memory_mb")
     has_ends = np.isfinite(end).any()
     series = {"memory": end if has_ends else high, "gpu": _sizes(grid, hints, *_GPU_COLUMNS)}
-    notes = [*grid.notes, f"Memory is the worker's {'at the end of' if has_ends else 'highest during'} each task."]
+    notes = [
+        *grid.notes,
+        *gpu_scope_notes(grid),
+        f"Memory is the worker's {'at the end of' if has_ends else 'highest during'} each task.",
+    ]
     if unmeasured := int(np.isnan(series["memory"]).sum()):
         notes.append(f"Left out for lack of a measurement: {plural(unmeasured, 'task')}.")
     if (worker := grid.find("worker")) is None:

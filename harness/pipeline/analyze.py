@@ -36,7 +36,7 @@ def analyze(
     stems: set[str] = set()
     while recordings:  # one is let go before it is read back, which halves the memory for a long one
         name, recording = recordings.pop(0)
-        stems.add(stem := file_name(name, stems))
+        stems.add(stem := file_name(name.removesuffix(".csv"), stems))
         process = ProcessResult(
             name=name,
             role="process",

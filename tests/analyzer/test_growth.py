@@ -19,6 +19,7 @@ HEALTHY = {
     "spikes": 200.0 * (np.arange(len(X)) % 67 > 62),
     **{f"one step at {at}": 50.0 * (at < X) for at in (0.5, 0.62, 0.8, 0.93)},
     "a warm-up and a late step": 60 * np.minimum(X / 0.4, 1) + 20 * (X > 0.8),
+    "growing peaks over level troughs": (10 + 30 * X) * teeth(12),
     "falling": -50 * X,
     "a burst in the last twentieth": 4000 * np.maximum(0, X - 0.95),
     "a drop in the last twentieth": -90.0 * (X > 0.955),
@@ -37,6 +38,7 @@ LEAKY = {
     "with brief dips": 10 * X - 60 * (np.arange(len(X)) % 90 > 84),
     "beside a large step": 5 * X + 60 * (X > 0.75),
     "from two thirds in": 9 * np.maximum(0, X - 2 / 3),
+    "freed during a long teardown": 10 * X * (X < 0.9),
     "freed at exit": 10 * X * (X < 0.96),
 }
 
@@ -79,6 +81,12 @@ def test_a_failure_gives_the_rate_its_interval_and_its_line():
     assert result.fit.start >= 0.29 * SECONDS
     assert result.fit.end_value == pytest.approx(FOOTPRINT + MB * (80 + 20 * result.fit.end / SECONDS), rel=0.003)
     assert "MB an hour" in result.message
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_straight_leak_has_no_warm_up(seed):
+    result = check(recording(memory(30 * X, seed=seed)))
+    assert result.warmup_end < 0.02 * SECONDS and result.fit.start < 0.1 * SECONDS
 
 
 def test_a_failure_says_when_the_peak_limit_or_else_the_machine_is_reached():

@@ -152,6 +152,14 @@ def test_tracked_tasks_give_each_workers_memory_as_its_tasks_end(path):
     assert kinds == [("slow", 2, 1, 0, None), ("=quick", 1, 1, 1, 7 * MIB)]
 
 
+def test_a_task_whose_worker_died_is_counted_and_a_device_total_is_labelled(path):
+    header = "task_key,min_memory_mb,max_memory_mb,max_memory_gpu_mb,worker,failed,end_memory_mb,gpu_scope\n"
+    path.write_text(header + "fine-1,10,12,5,w,0,11,device\nfatal-1,11,,,w,1,,\n")
+    contents = read_file(path)
+    assert [(kind.name, kind.failed) for kind in contents.tasks] == [("fine", 0), ("fatal", 1)]
+    assert "device's total" in contents.recordings[0].notes[0]
+
+
 @pytest.mark.parametrize("content", [b"time,memory_mb\n1,2\n", b"\x89PNG\x00\x00task_key", b""])
 def test_another_file_has_no_task_kinds(path, content):
     path.write_bytes(content)
