@@ -35,6 +35,7 @@ def fork(count, *work):
 # The code, and the most that the harness may use: as a share of the cheaper peer's time, or of one core.
 TARGETS = {
     "one": ("held = b'x' * 100 * 2**20; print(); serve(0.01)", 1 / 10, None),
+    "one-leaking": ("print(); kept = [b'x' * 20_000 for _ in range(20_000) if not time.sleep(0.01)]", 1 / 10, None),
     "one-idle": ("held = b'x' * 100 * 2**20; print(); time.sleep(3600)", 1 / 10, None),
     "tree-50": ("held = b'x' * 20 * 2**20; fork(49, 1.0); print(); serve(0.01)", 1 / 5, None),
     "tree-50-busy": ("held = b'x' * 20 * 2**20; fork(49, 0.05); print(); serve(0.01)", 1 / 5, None),
@@ -47,12 +48,16 @@ TARGETS = {
 
 
 def monitors(pid: int, has_children: bool) -> dict[str, list[object]]:
-    children = ["--include-children"] * has_children
-    return {
+    """The harness always follows children, so the peers are asked to. On one process they also run without that."""
+    psrecord = [BIN / "psrecord", pid, "--interval", 0.1]
+    mprof = [BIN / "mprof", "run", "--attach", "--interval", 0.1, "--timeout", 3600]
+    tools = {
         "harness": [BIN / "harness", "watch", "--pid", pid, "--interval", "0.1s", "--out", "run"],
-        "psrecord": [BIN / "psrecord", pid, "--interval", 0.1, "--log", "psrecord.txt", *children],
-        "mprof": [BIN / "mprof", "run", "--attach", "--interval", 0.1, "--timeout", 3600, *children, pid],
+        "psrecord": [*psrecord, "--log", "tree.txt", "--include-children"],
+        "mprof": [*mprof, "--output", "tree.dat", "--include-children", pid],
     }
+    alone = {"psrecord alone": [*psrecord, "--log", "one.txt"], "mprof alone": [*mprof, "--output", "one.dat", pid]}
+    return tools if has_children else tools | alone
 
 
 def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
@@ -87,7 +92,10 @@ def measure(code: str, seconds: float) -> dict[str, float]:
 
 
 def main(seconds: str = "30", *names: str) -> None:
-    print("| target | harness | psrecord | mprof | of the cheaper peer | goal | met |\n|" + " --- |" * 7)
+    print(
+        "| target | harness | psrecord | mprof | of the cheaper peer | goal | met | peers without children |\n|"
+        + " --- |" * 8
+    )
     for name in names or TARGETS:
         code, of_peer, of_core = TARGETS[name]
         shares = measure(code, float(seconds))
@@ -95,8 +103,10 @@ def main(seconds: str = "30", *names: str) -> None:
         goal, met = (
             (f"1/{1 / of_peer:.0f}", ratio <= of_peer) if of_peer else (f"{of_core:.0%}", shares["harness"] <= of_core)
         )
-        cells = " | ".join(f"{share:.3%}" for share in shares.values())
-        print(f"| {name} | {cells} | 1/{1 / ratio:.1f} | {goal} | {'yes' if met else 'NO'} |", flush=True)
+        cells = " | ".join(f"{shares[tool]:.3%}" for tool in ("harness", "psrecord", "mprof"))
+        alone = min((share for tool, share in shares.items() if tool.endswith("alone")), default=None)
+        aside = f"{alone:.3%}, 1/{alone / shares['harness']:.1f}" if alone else ""
+        print(f"| {name} | {cells} | 1/{1 / ratio:.1f} | {goal} | {'yes' if met else 'NO'} | {aside} |", flush=True)
 
 
 if __name__ == "__main__":

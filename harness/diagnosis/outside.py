@@ -15,6 +15,7 @@ from harness.model.units import Resource, format_size, plural
 _MOST_FINDINGS = 5
 _SMALLEST_SHARE = 0.05  # of the largest finding
 _SMALLEST_BYTES = 100_000
+_SOON, _SOON_S = 1.3, 2.0
 _COPIED = "pages copied after a fork"
 _UNKNOWN_KIND = "memory"
 
@@ -34,7 +35,9 @@ def findings_from_snapshots(process: ProcessResult, snapshots: Sequence[Snapshot
         earlier = [snapshot for snapshot in snapshots if snapshot["time_s"] < end["time_s"]]
         if not earlier:
             continue
-        start = next((snapshot for snapshot in earlier if snapshot["time_s"] >= settled), earlier[-1])
+        # Where none came soon after warm-up, nothing had changed since the one before.
+        soon = [each for each in earlier if settled <= each["time_s"] <= _SOON * settled + _SOON_S]
+        start = (soon or [each for each in earlier if each["time_s"] < settled][-1:] or earlier)[0]
         pairs = [(start["members"][pid], last) for pid, last in end["members"].items() if pid in start["members"]]
         found = [finding for pair in pairs for finding in compare(pair)]
         found += _more_processes(resource, total, start, end)

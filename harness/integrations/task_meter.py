@@ -94,7 +94,7 @@ class TaskMeter:
     def _read(self, *, boundary: bool, starting: Span | None = None) -> None:
         now = time.monotonic()
         with suppress(OSError):
-            if self._tree is None or (reading := self._tree.read(now)) is None:
+            if self._tree is None or (reading := self._tree.read(now, thorough=boundary)) is None:
                 return
             root, *_ = self._tree.members
             size = root.rss + max(reading.memory - root.own, 0) * (len(self._tree.members) > 1)

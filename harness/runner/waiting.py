@@ -1,24 +1,28 @@
 """The one place where the main thread sleeps, and how a signal wakes it."""
 
+import select
 import signal
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from queue import Empty, SimpleQueue
 
 NEVER = float("inf")
-# A signal that lands on another thread is handled only when this one runs again.
-_LONGEST_SLEEP_S = 1.0
+_LONGEST_SLEEP_S = 3600.0  # poll takes no infinity
 
 
 class Waiter:
     def __init__(self) -> None:
         self.signal: int | None = None
         self.signalled_at = NEVER
-        self._calls: SimpleQueue[None] = SimpleQueue()  # its put is safe in a signal handler
+        self._calls, self._caller = socket.socketpair()
+        self._caller.setblocking(False)
+        self._poll = select.poll()
+        self._poll.register(self._calls, select.POLLIN)
 
     def wake(self) -> None:
-        self._calls.put(None)
+        with suppress(BlockingIOError):
+            self._caller.send(b"\0")
 
     def wait(self, condition: Callable[[], object], deadline: float = NEVER, *, after_signal_s: float = NEVER) -> bool:
         """Whether the condition came true before the deadline, which a signal brings forward."""
@@ -31,8 +35,8 @@ class Waiter:
 
     def sleep(self, deadline: float) -> None:
         """Until someone calls `wake`, at the latest."""
-        with suppress(Empty):
-            self._calls.get(timeout=min(max(deadline - time.monotonic(), 0), _LONGEST_SLEEP_S))
+        if self._poll.poll(1000 * min(max(deadline - time.monotonic(), 0), _LONGEST_SLEEP_S)):
+            self._calls.recv(4096)
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -47,9 +51,12 @@ class Waiter:
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             numbers.append(signal.SIGHUP)
         before = {number: signal.signal(number, note) for number in numbers}
+        # A signal that lands on another thread would otherwise leave this one asleep.
+        wakeup_before = signal.set_wakeup_fd(self._caller.fileno(), warn_on_full_buffer=False)
         try:
             yield
         finally:
+            signal.set_wakeup_fd(wakeup_before)
             for number, handler in before.items():
                 signal.signal(number, handler)
 

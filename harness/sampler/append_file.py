@@ -33,11 +33,14 @@ class AppendFile:
         except OSError as error:
             self._fail(error)
 
-    def replace_last(self, old: str, new: str) -> None:
-        """`new` is no shorter than `old`."""
+    def take_back(self, last_lines: str) -> None:
         self.flush()
-        self._size -= len(old.encode())
-        self.waiting.append(new)
+        if self._descriptor is not None and not self.error:
+            self._size -= len(last_lines.encode())
+            try:
+                os.ftruncate(self._descriptor, self._size)
+            except OSError as error:
+                self._fail(error)
 
     def blank_column(self, index: int) -> None:
         """Empties one cell of every row written so far."""

@@ -1,9 +1,5 @@
 """Keeps an expensive measurement within a share of one core."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 
 class Budget:
     def __init__(self, share: float, savings_s: float) -> None:
@@ -15,11 +11,5 @@ class Budget:
     def allows(self, now: float) -> bool:
         return now >= self._paid_off_at
 
-    @contextmanager
-    def spending(self, now: float) -> Iterator[None]:
-        began = time.thread_time()
-        try:
-            yield
-        finally:
-            earliest = now - self._savings_s / self._share
-            self._paid_off_at = max(self._paid_off_at, earliest) + (time.thread_time() - began) / self._share
+    def spend(self, now: float, cpu_s: float) -> None:
+        self._paid_off_at = max(self._paid_off_at, now - self._savings_s / self._share) + cpu_s / self._share

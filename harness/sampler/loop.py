@@ -65,7 +65,7 @@ class Sampler:
     def remove(self, recorder: Recorder, usage: tuple[int, int] | None = None) -> None:
         with self._lock:
             if self._entries.pop(recorder, None):
-                recorder.end(usage)
+                recorder.end(exited=True, usage=usage)
 
     def end_round(self, *, is_last: bool = False) -> None:
         """Samples at the same point of each round, and goes on to the next."""
@@ -73,7 +73,7 @@ class Sampler:
             now = time.monotonic()
             for entry in self._entries.values():
                 if now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
-                    self._sample(entry, now)
+                    self._sample(entry, now, thorough=True)
             self.round += not is_last
 
     def flush(self) -> None:
@@ -87,10 +87,10 @@ class Sampler:
             now = time.monotonic()
             for entry in self._entries.values():
                 if last_look and now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
-                    self._sample(entry, now)
+                    self._sample(entry, now, thorough=True)
                 if last_look and not entry.gone:
                     entry.recorder.snapshot(now, last=True)
-                entry.recorder.end()
+                entry.recorder.end(exited=entry.gone)
             self._entries.clear()
             self._closed = True
             self._ring()
@@ -112,12 +112,12 @@ class Sampler:
                         next_due = entry.due
             self._alarm.acquire(True, -1 if next_due == _NEVER else max(next_due - time.monotonic(), 0))
 
-    def _sample(self, entry: _Entry, now: float) -> None:
+    def _sample(self, entry: _Entry, now: float, *, thorough: bool = False) -> None:
         if entry.gone:
             return
         recorder, interval_s = entry.recorder, self._interval_s
         try:
-            alive = recorder.sample(now, self.round)
+            alive = recorder.sample(now, self.round, thorough=thorough or entry.brief)
         except Exception:
             # A sampler that died quietly would leave a green run that measured nothing.
             alive, self.error = False, f"The sampler failed, which is a fault in the harness:\n{traceback.format_exc()}"

@@ -5,16 +5,28 @@ import stat
 import time
 from contextlib import suppress
 from functools import cached_property
+from time import clock_gettime_ns
+from typing import NamedTuple
 
 from harness.sampler import procfs
+from harness.sampler.procfs import STAT_MINOR_FAULTS, stat_signature
 from harness.sampler.tree import member_name
 
 # Reclaim and swapping change an idle process too, so it is read at least this often.
 _REFRESH_S = 10.0
+# Faults that leave RSS as it was are churn, copied pages or a spike. The counters keep, so a few can wait.
+_FAULTS_REFRESH_S, _MANY_FAULTS = 1.0, 8192
+_NEWBORN_S = 0.1
 _HUGE_PAGE = 2 << 20
 # Reading a file that is already open is several times cheaper, but descriptors are limited.
 _MOST_KEPT_OPEN = 128
 _kept_open: set["ProcMember"] = set()
+
+
+class _OpenFiles(NamedTuple):
+    stat: int
+    status: int
+    fd: int
 
 
 def _huge_page_faults() -> int:
@@ -57,11 +69,13 @@ class ProcMember:
         self.fds: int | None = None
         # Estimates that `SharedPages` corrects. Only this process maps `private`; `own` also has what its forks share.
         self.private = self.own = self.faults_at_last_count = 0
+        self._is_young = True
         self._marks = high_water
         self._clock = procfs.cpu_clock(pid)
-        self._cpu_ns = -1
-        self._stale_at = now
-        self._files: tuple[int, int] | None = None
+        self._cpu_ns = self._minor_faults = -1
+        self._stale_at = self._read_at = now
+        self._signature: object = None
+        self._files: _OpenFiles | None = None
         self._open_files: list[str] | None = None
         if len(_kept_open) < _MOST_KEPT_OPEN:
             self._keep_open()
@@ -73,48 +87,63 @@ class ProcMember:
         return member_name(self.pid, kernel_name, argv)
 
     @property
-    def age_s(self) -> float:
-        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.stat.start_ticks / procfs.TICKS_PER_SECOND
+    def is_newborn(self) -> bool:
+        """A fork that may be about to call exec, and holds nothing of its own until it does."""
+        if self._is_young:
+            age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - self.stat.start_ticks / procfs.TICKS_PER_SECOND
+            self._is_young = self.is_fork and age_s < _NEWBORN_S
+        return self._is_young
+
+    def expire(self) -> None:
+        """The next refresh reads everything."""
+        self._stale_at = self._read_at = float("-inf")
 
     def refresh(self, now: float) -> bool:
-        """Whether anything changed. A process that used no CPU time has done nothing, which one system call tells."""
+        """Whether anything changed. This is the hot path: each step is taken only when the one before calls for it."""
         try:
-            cpu_ns = time.clock_gettime_ns(self._clock)
+            cpu_ns = clock_gettime_ns(self._clock)
             if cpu_ns == self._cpu_ns and now < self._stale_at:
-                return False
+                return False  # a process that used no CPU time has done nothing
             self._cpu_ns = cpu_ns
         except OSError:
             pass
         self.has_run = True
         self._open_files = None
+        files = self._files
         try:
-            return self._read(now)
+            # Descriptors first: an exiting process closes them only after its flags say that it is exiting.
+            fds = (files and os.fstat(files.fd).st_size) or self._count_fds()
+            data = os.pread(files.stat, 1024, 0) if files else procfs.read(f"/proc/{self.pid}/stat")
+            fields = data[data.rfind(b")") + 2 :].split(b" ", 22)
+            signature, faults = stat_signature(fields), int(fields[STAT_MINOR_FAULTS])
+            if faults != self._minor_faults:
+                self._stale_at = (
+                    now if faults - self._minor_faults > _MANY_FAULTS else self._read_at + _FAULTS_REFRESH_S
+                )
+            if signature != self._signature or now >= self._stale_at:
+                self._signature, self._minor_faults, self._read_at = signature, faults, now
+                self._read_all(now, procfs.parse_stat(data), fds)
+            elif fds != self.fds:
+                self.fds = fds
+            else:
+                return False
         except OSError:
             self.gone = True
-            return True
+        return True
 
-    def _read(self, now: float) -> bool:
-        # Descriptors first: an exiting process closes them only after its flags say that it is exiting.
-        fds = self._count_fds()
-        files = self._files
-        current = procfs.parse_stat(os.pread(files[0], 1024, 0) if files else procfs.read(f"/proc/{self.pid}/stat"))
-        before, self.stat = self.stat, current
-        if current.start_ticks != before.start_ticks:
+    def _read_all(self, now: float, current: procfs.Stat, fds: int | None) -> None:
+        if current.start_ticks != self.stat.start_ticks:
             raise ProcessLookupError
-        threads = current.threads
-        if leaderless := current.flags & procfs.EXITING:
+        self.stat, self.fds, self.threads = current, fds, current.threads
+        if current.flags & procfs.EXITING:
             self._follow_a_living_thread()
-            files, fds, threads = None, self._count_fds(), threads - 1
-        changed = fds != self.fds or threads != self.threads
-        self.fds, self.threads = fds, threads
-        if current[2:] == before[2:] and now < self._stale_at and not leaderless:
-            return changed
-        status = os.pread(files[1], 16384, 0) if files else procfs.read(f"{self.folder}/status")
+            self.close()  # the open files are the main thread's
+            self.fds, self.threads, self._signature = self._count_fds(), current.threads - 1, None
+        status = os.pread(self._files.status, 16384, 0) if self._files else procfs.read(f"{self.folder}/status")
         if (memory := procfs.parse_status(status)) is None:
             raise ProcessLookupError
         self._stale_at = now + _REFRESH_S
         self._take(memory, current)
-        return True
 
     def _take(self, memory: procfs.Memory, current: procfs.Stat) -> None:
         self.rss = memory.anonymous + memory.file + memory.shared
@@ -159,13 +188,16 @@ class ProcMember:
         return self._open_files
 
     def _keep_open(self) -> None:
-        """These files fail once the process is gone, and never follow a reused id."""
-        stat_file = os.open(f"{self.folder}/stat", os.O_RDONLY)
+        """These fail once the process is gone, and never follow a reused id."""
+        opened: list[int] = []
         try:
-            self._files = (stat_file, os.open(f"{self.folder}/status", os.O_RDONLY))
+            for name, flags in (("stat", os.O_RDONLY), ("status", os.O_RDONLY), ("fd", os.O_PATH)):
+                opened.append(os.open(f"{self.folder}/{name}", flags))
         except OSError:
-            os.close(stat_file)
+            for descriptor in opened:
+                os.close(descriptor)
             raise
+        self._files = _OpenFiles(*opened)
         _kept_open.add(self)
 
     def close(self) -> None:

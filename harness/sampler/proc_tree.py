@@ -2,17 +2,18 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Iterator
 
 from harness.sampler import procfs
 from harness.sampler.budget import Budget
 from harness.sampler.proc_member import HighWater, ProcMember
-from harness.sampler.shared_pages import SharedPages, is_newborn
+from harness.sampler.shared_pages import SharedPages
 from harness.sampler.tree import Reading, count_matches
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
-_SEARCH_CPU_SHARE = 0.005
+_SEARCH_CPU_SHARE = 0.002
 _SEARCH_SAVINGS_S = 0.1
 
 
@@ -40,14 +41,19 @@ class ProcTree:
     def members(self) -> Collection[ProcMember]:
         return self._members.values()
 
-    def read(self, now: float) -> Reading | None:
+    def read(self, now: float, *, thorough: bool = False) -> Reading | None:
+        if thorough:
+            for member in self._members.values():
+                member.expire()
         changed = self._has_newborn
-        ran = False
+        ran = now >= self._full_search_at
         for member in self._members.values():
-            changed |= member.refresh(now)
-            ran |= member.has_run
-        if self._descend and (ran or now >= self._full_search_at):
-            changed |= self._search(now)
+            if member.refresh(now):
+                changed = True
+            if member.has_run:
+                ran = True
+        if ran and self._descend and self._search(now):
+            changed = True
         if self._root.gone:
             return None
         if changed or (self._pages.count_is_owed and self._pages.can_count(now)):
@@ -63,7 +69,7 @@ class ProcTree:
                 self._members.pop(member.pid).close()
             memory = self._pages.total(self.members, now)
             # Between fork and exec, a child has a copy of every descriptor of its parent.
-            counted = [member for member in self.members if not is_newborn(member)]
+            counted = [member for member in self.members if not member.is_newborn]
             self._has_newborn = len(counted) < len(self._members)
         else:
             memory, counted, self._has_newborn = root.held + root.shared, [root], False
@@ -81,27 +87,27 @@ class ProcTree:
 
     def _search(self, now: float) -> bool:
         """Whether there are new members. There can be none unless the kernel has handed out a new id."""
-        newest_pid = os.pread(self._load_file, 128, 0).rpartition(b" ")[2]
+        load = os.pread(self._load_file, 128, 0)
         full = now >= self._full_search_at
-        if newest_pid == self._newest_pid and not full:
+        if not full and load.endswith(self._newest_pid):
             for member in self._members.values():
                 member.has_run = False
             return False
         if not self._search_budget.allows(now):
             return False
-        self._newest_pid = newest_pid
+        self._newest_pid = load[load.rfind(b" ") :]
         if full:
             self._full_search_at = now + _FULL_SEARCH_S
-        before = len(self._members)
-        with self._search_budget.spending(now):
-            parents = None if self._has_children_files else procfs.parents()
-            waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
-            if self._adopter is not None:
-                waiting += self._admit_children(self._adopter, 1, self._root, parents, now)
-            while waiting:
-                member = waiting.pop()
-                member.has_run = False
-                waiting += self._admit_children(member.pid, member.stat.threads, member, parents, now)
+        began, before = time.thread_time(), len(self._members)
+        parents = None if self._has_children_files else procfs.parents()
+        waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
+        if self._adopter is not None:
+            waiting += self._admit_children(self._adopter, 1, self._root, parents, now)
+        while waiting:
+            member = waiting.pop()
+            member.has_run = False
+            waiting += self._admit_children(member.pid, member.stat.threads, member, parents, now)
+        self._search_budget.spend(now, time.thread_time() - began)
         return len(self._members) > before
 
     def _admit_children(
@@ -135,7 +141,7 @@ class ProcTree:
         readable = False
         for member in self.members:
             try:
-                paths += [] if is_newborn(member) else member.open_files()
+                paths += [] if member.is_newborn else member.open_files()
                 readable = True
             except PermissionError:
                 self.notes[f"The harness may not list the open files of {member.name}."] = None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from operator import itemgetter
 from typing import NamedTuple
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -11,8 +12,10 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 EXITING = 0x4
 FORKED_WITHOUT_EXEC = 0x40
 
-_STATUS = re.compile(rb"\nVmHWM:\s*(\d+).*?\nRssAnon:\s*(\d+).*?\nRssFile:\s*(\d+).*?\nRssShmem:\s*(\d+)", re.DOTALL)
-_SWAP = re.compile(rb"\nVmSwap:\s*(\d+)")
+_STATUS = re.compile(
+    rb"\nVmHWM:\s*(\d+) kB\n(?:.*\n)*?RssAnon:\s*(\d+) kB\nRssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\n"
+    rb"(?:(?:Vm.*\n)*?VmSwap:\s*(\d+))?"
+)
 _KIB_FIELD = re.compile(rb"^(\w+):\s*(\d+) kB", re.MULTILINE)
 
 
@@ -40,7 +43,10 @@ class Memory(NamedTuple):
 def read(path: str) -> bytes:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return b"".join(iter(lambda: os.read(descriptor, 1 << 16), b""))
+        chunks = []
+        while chunk := os.read(descriptor, 1 << 15):
+            chunks.append(chunk)
+        return b"".join(chunks)
     finally:
         os.close(descriptor)
 
@@ -50,6 +56,11 @@ def read_or_empty(path: str) -> bytes:
         return read(path)
     except OSError:
         return b""
+
+
+# Of the fields after the name, those that tell whether anything changed: flags, threads, start and RSS.
+stat_signature = itemgetter(6, 17, 19, 21)
+STAT_MINOR_FAULTS = 7
 
 
 def parse_stat(data: bytes) -> Stat:
@@ -63,10 +74,8 @@ def parse_status(data: bytes) -> Memory | None:
     match = _STATUS.search(data)
     if match is None:
         return None
-    swap = _SWAP.search(data, match.end())
-    high_water, anonymous, file, shared = match.groups()
-    swapped = int(swap[1]) << 10 if swap else 0
-    return Memory(int(high_water) << 10, int(anonymous) << 10, int(file) << 10, int(shared) << 10, swapped)
+    high_water, anonymous, file, shared, swap = match.groups(b"0")
+    return Memory(int(high_water) << 10, int(anonymous) << 10, int(file) << 10, int(shared) << 10, int(swap) << 10)
 
 
 def parse_sizes(data: bytes) -> dict[bytes, int]:

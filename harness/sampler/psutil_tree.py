@@ -57,7 +57,7 @@ class PsutilTree:
     def members(self) -> Collection[PsutilMember]:
         return self._members.values()
 
-    def read(self, now: float) -> Reading | None:
+    def read(self, now: float, *, thorough: bool = False) -> Reading | None:
         with suppress(psutil.Error):
             for child in self._top.children(recursive=True) if self._top else ():
                 self._members.setdefault(child.pid, PsutilMember(child, now))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -27,6 +28,8 @@ _MACHINE_S = 5.0
 _LONG_LIVED_S = 1.0
 # Members are recorded this many times in the time that has passed, but never more rarely than the longest gap.
 _MEMBER_SAMPLES, _LONGEST_MEMBER_GAP_S = 50, 10.0
+# A fall to under this share, this close to the exit, is the program's teardown.
+_TEARDOWN_SHARE, _TEARDOWN_S, _MOST_TAKEN_BACK = 0.98, 0.3, 64
 _MOST_NOTES = 10
 _PEAK_CELL = len(BASE_COLUMNS)
 
@@ -57,7 +60,8 @@ class Recorder:
         self._members = AppendFile(path.with_suffix(MEMBERS_SUFFIX), _header(MEMBER_COLUMNS))
         self._details = AppendFile(path.with_suffix(SNAPSHOTS_SUFFIX))
         self._snapshots = Snapshots(redact)
-        self._cells = self._last_row = ""
+        self._cells = ""
+        self._recent: deque[tuple[float, int, str]] = deque(maxlen=_MOST_TAKEN_BACK)
         self._flush_s = self._machine_s = self._members_s = 0.0
         self._has_had_members = False
         self._gpu_is_device_total: bool | None = None
@@ -67,14 +71,15 @@ class Recorder:
         return self._samples.error or self._members.error or self._details.error
 
     def begin(self, tree: Tree, now: float) -> None:
-        self.tree, self._last_row = tree, ""
+        self.tree = tree
+        self._recent.clear()
         self.origin = now if self.origin is None else self.origin
 
-    def sample(self, now: float, round_number: int) -> bool:
+    def sample(self, now: float, round_number: int, *, thorough: bool = False) -> bool:
         """False once the process is exiting. This runs for every sample, so each step is skipped when it can be."""
         tree = self.tree
         assert tree is not None and self.origin is not None
-        reading, counts = tree.read(now), None
+        reading, counts = tree.read(now, thorough=thorough), None
         if reading and self._patterns:
             counts = tree.count_open_files(self._patterns)
             reading = tree.read(now)  # it may have begun to exit, and closed its files, meanwhile
@@ -95,8 +100,9 @@ class Recorder:
             rest += f",{round_number}"
         if self._patterns:
             rest += "".join(f",{count}" for count in counts) if counts else "," * len(self._patterns)
-        self._last_row = f"{elapsed_s:.3f},{self._cells}{rest}\n"
-        self._samples.waiting.append(self._last_row)
+        row = f"{elapsed_s:.3f},{self._cells}{rest}\n"
+        self._samples.waiting.append(row)
+        self._recent.append((elapsed_s, reading.memory, row))
         if elapsed_s >= self._members_s:
             self._record_members(tree, now, elapsed_s, round_number)
         if elapsed_s >= self._flush_s:
@@ -133,21 +139,34 @@ class Recorder:
             # NVML shows the process after all, now that it uses the GPU. The totals so far were not its own.
             del self.notes[DEVICE_TOTAL_NOTE]
             self._samples.blank_column(_PEAK_CELL + 1 + len(MACHINE_COLUMNS))
+            self._recent.clear()
         self._gpu_is_device_total = reading.is_device_total
         return reading.used
 
-    def end(self, usage: tuple[int, int] | None = None) -> None:
+    def end(self, *, exited: bool = False, usage: tuple[int, int] | None = None) -> None:
         """`usage` is the peak RSS and the faults from wait4, which see a spike after the last sample."""
         if self.tree is None:
             return
-        if usage and self.reading and (peak := self.tree.peak_at_exit(*usage)) > self.reading.peak:
-            cells = self._last_row.split(",")
-            cells[_PEAK_CELL] = str(peak)
-            self._samples.replace_last(self._last_row, ",".join(cells))
+        if exited and self.reading:
+            self._amend_the_end(self.tree.peak_at_exit(*usage) if usage else self.reading.peak)
         self.notes |= dict.fromkeys(map(self._redact, list(self.tree.notes)[: max(_MOST_NOTES - len(self.notes), 0)]))
         self.tree.close()
         self.tree = self.reading = None
         self.flush()
+
+    def _amend_the_end(self, peak: int) -> None:
+        """A program that frees its memory on the way out is exiting too, though the kernel does not know it yet."""
+        times, sizes, rows = zip(*self._recent, strict=True)
+        kept = len(rows)
+        while kept > 1 and times[kept - 1] > times[-1] - _TEARDOWN_S and sizes[kept - 1] <= sizes[kept - 2]:
+            kept -= 1
+        before_the_fall = sizes[kept - 1]
+        while kept < len(rows) and sizes[kept] >= _TEARDOWN_SHARE * before_the_fall:
+            kept += 1
+        cells = rows[kept - 1].split(",")
+        cells[_PEAK_CELL] = str(peak)
+        self._samples.take_back("".join(rows[kept - 1 :]))
+        self._samples.waiting.append(",".join(cells))
 
     def flush(self) -> None:
         self._samples.flush()

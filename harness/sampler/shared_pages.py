@@ -4,6 +4,7 @@ Only smaps_rollup knows who shares what, and reading it walks the page tables. S
 only after something has changed, and within a budget. In between, each member's own changes are added.
 """
 
+import time
 from collections.abc import Collection
 
 from harness.sampler import procfs
@@ -14,12 +15,8 @@ _CPU_SHARE = 0.01
 _SAVINGS_S = 0.1
 # Less than this cannot matter to any check, and a shell's subshells alone stay below it.
 _NEGLIGIBLE_BYTES = 1_000_000
-# Most forks call exec within this time, and hold nothing of their own until they do.
-_NEWBORN_S = 0.1
-
-
-def is_newborn(member: ProcMember) -> bool:
-    return member.is_fork and member.age_s < _NEWBORN_S
+# While counts only confirm the estimate, they get this much less of the budget.
+_CONFIRMED_BYTES, _CONFIRMED_DISCOUNT = 100_000, 4
 
 
 class SharedPages:
@@ -41,28 +38,38 @@ class SharedPages:
             member.private = member.held
 
     def total(self, members: Collection[ProcMember], now: float) -> int:
-        held = [member.held for member in members]
+        forked = [member.held for member in members if member.is_fork]
         segments = [member.shared for member in members]
-        forks = [member.held for member in members if member.is_fork]
-        if not forks:
+        if not forked:
             self.forget(members)
-        if sum(forks) + sum(segments) - max(segments) < _NEGLIGIBLE_BYTES:
+        if sum(forked) + sum(segments) - max(segments) < _NEGLIGIBLE_BYTES:
             self.count_is_owed = False
             self._segment_bytes = sum(segments)
-        else:
-            state = [(each.pid, each.faults, each.held, each.shared) for each in members]
-            self.count_is_owed = state != self._counted_state
-            if self.can_count(now):
-                with self._budget.spending(now):
-                    if self._count(members, now):
-                        self._counted_state, self.count_is_owed = state, False
-                held = [member.held for member in members]
-        anonymous = self._forked_bytes + sum(member.private for member in members)
+            return self._estimate(members)
+        if not self._budget.allows(now):
+            self.count_is_owed = True
+            return self._estimate(members)
+        state = [(each.pid, each.faults, each.held, each.shared) for each in members]
+        self.count_is_owed = state != self._counted_state
+        estimate = total = self._estimate(members)
+        if self.count_is_owed:
+            began = time.thread_time()
+            if self._count(members, now):
+                self._counted_state, self.count_is_owed = state, False
+            total = self._estimate(members)
+            is_confirmed = not self.count_is_owed and abs(total - estimate) < _CONFIRMED_BYTES
+            self._budget.spend(now, (time.thread_time() - began) * (_CONFIRMED_DISCOUNT if is_confirmed else 1))
+        return total
+
+    def _estimate(self, members: Collection[ProcMember]) -> int:
+        held = [member.held for member in members]
+        segments = [member.shared for member in members]
+        anonymous = self._forked_bytes + sum([member.private for member in members])
         return _between(anonymous, max(held), sum(held)) + _between(self._segment_bytes, max(segments), sum(segments))
 
     def _count(self, members: Collection[ProcMember], now: float) -> bool:
         """Whether every member was counted. A member that ends or calls exec meanwhile spoils the count."""
-        newborn = {member for member in members if is_newborn(member)}
+        newborn = {member for member in members if member.is_newborn}
         if newborn and all(member in newborn for member in members if member.is_fork) and not self._segment_bytes:
             return False
         rollups = {}

@@ -1,6 +1,7 @@
 """Occasional detailed looks at a tree, from which `diagnosis` says what grew."""
 
 import json
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -23,17 +24,25 @@ class Snapshots:
         self._redact = redact
         self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
         self._written: dict[int, dict[str, int | None]] = {}  # by id: the totals when each part was last written
+        self._totals: object = None
 
     def take(self, members: Collection[ProcMember], elapsed_s: float, *, last: bool = False) -> str:
-        """A line for the file, or nothing while over budget."""
+        """A line for the file, or nothing: when nothing has changed, or while over budget."""
         self.due_s = elapsed_s + _SHORTEST_GAP_S
         if not last and not self._budget.allows(elapsed_s):
             return ""
         self.due_s = max(self.due_s, elapsed_s * _SPACING)
-        with self._budget.spending(elapsed_s):
-            self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
-            snapshot = Snapshot(time_s=round(elapsed_s, 3), members={str(m.pid): self._look(m) for m in members})
-            return json.dumps(snapshot) + "\n"
+        totals = [
+            (member.pid, member.own // _SMALLEST_CHANGE_BYTES, member.shared, member.fds, member.threads)
+            for member in members
+        ]
+        if totals == self._totals:
+            return ""
+        began, self._totals = time.thread_time(), totals
+        self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
+        line = json.dumps(Snapshot(time_s=round(elapsed_s, 3), members={str(m.pid): self._look(m) for m in members}))
+        self._budget.spend(elapsed_s, time.thread_time() - began)
+        return line + "\n"
 
     def _look(self, member: ProcMember) -> MemberSnapshot:
         look = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)

@@ -36,8 +36,8 @@ class Tree(Protocol):
     @property
     def members(self) -> Collection[Member]: ...
 
-    def read(self, now: float) -> Reading | None:
-        """None once the root is exiting."""
+    def read(self, now: float, *, thorough: bool = False) -> Reading | None:
+        """None once the root is exiting. Unless `thorough`, a small change may show a second late."""
 
     def count_open_files(self, patterns: list[re.Pattern[str]]) -> list[int] | None: ...
 

@@ -51,7 +51,7 @@ class Program:
 
     def settled(self):
         self.read()
-        wait_for(lambda: all(getattr(member, "age_s", 1) > 0.15 for member in self.tree.members))
+        wait_for(lambda: not any(getattr(member, "is_newborn", False) for member in self.tree.members))
         return self.read()
 
     def advance(self):

@@ -21,3 +21,4 @@ jobs:
           HARNESS_SMTP_URL: ${{ secrets.HARNESS_SMTP_URL }}
           HARNESS_SMTP_PASSWORD: ${{ secrets.HARNESS_SMTP_PASSWORD }}
           HARNESS_EMAIL_TO: ${{ vars.HARNESS_EMAIL_TO }}
+          HARNESS_EMAIL_FROM: ${{ vars.HARNESS_EMAIL_FROM }}

@@ -1,0 +1,82 @@
+"""Findings from snapshots, on real processes that leak one kind of thing each."""
+
+import pytest
+
+from harness.diagnosis.patterns import fold_paths
+from tests.support import cli
+
+LEAKY_FAMILY = """
+import ctypes, mmap, socket, threading
+kept, libc = [], ctypes.CDLL(None)
+inherited = bytearray(b"x") * 60_000_000 if sys.argv[1] == "copies" else None
+listener = socket.create_server(("127.0.0.1", 0), backlog=500)
+segment = os.memfd_create("weights")
+os.ftruncate(segment, 60_000_000)
+shared = mmap.mmap(segment, 60_000_000)
+def wait():
+    libc.prctl(15, b"poller-%d" % len(kept))
+    time.sleep(80)
+def leak(turn):
+    span = slice(turn * 400_000, (turn + 1) * 400_000)
+    match sys.argv[1]:
+        case "heap":
+            kept.extend(os.urandom(4000) for _ in range(100))
+        case "mappings":
+            kept.append(os.urandom(400_000))
+        case "segment":
+            shared[span] = bytes(400_000)
+        case "copies":
+            inherited[span] = bytes(400_000)
+        case "sockets":
+            kept.append(socket.create_connection(listener.getsockname()))
+        case "deleted":
+            kept.append(open(f"upload-{turn}.part", "w"))
+            os.unlink(kept[-1].name)
+        case "threads":
+            kept.append(threading.Thread(target=wait, daemon=True).start())
+if os.fork():
+    sys.exit(os.wait()[1])
+libc.prctl(15, b"worker")
+for turn in range(100):
+    leak(turn)
+    time.sleep(0.04)
+os._exit(0)
+"""
+EXPECTED = {
+    "heap": ("memory", "heap of worker ("),
+    "mappings": ("memory", "anonymous mappings of worker ("),
+    "segment": ("memory", "shared segment /memfd:weights of worker ("),
+    "copies": ("memory", "pages copied after a fork, in worker ("),
+    "sockets": ("fds", "TCP sockets in ESTABLISHED, to 127.0.0.1:"),
+    "deleted": ("fds", "/upload-*.part (deleted)"),
+    "threads": ("threads", "poller-*"),
+}
+
+
+def test_the_first_finding_names_the_member_and_the_kind(tmp_path):
+    clients = [{"name": kind, "command": cli.python(LEAKY_FAMILY, kind)} for kind in EXPECTED]
+    done = cli.run(tmp_path, {"clients": clients})
+    for kind, (resource, where) in EXPECTED.items():
+        first = next(finding for finding in done.process(kind)["findings"] if finding["resource"] == resource)
+        assert done.check(resource, "growth", kind)["status"] == "fail", kind
+        assert where in first["where"]
+        assert first["message"] in done.output
+    assert done.check("memory", "growth", "heap")["member"].startswith("worker (")
+
+
+@pytest.mark.parametrize(
+    ("paths", "pattern"),
+    [
+        (
+            ["/r/a_01/events.out.tfevents.17.host", "/r/b_02/events.out.tfevents.18.host"],
+            "*/events.out.tfevents.*.host",
+        ),
+        (["/tmp/tmpab_cdxyz", "/tmp/tmpq1w2e3r4"], "/tmp/tmp*"),
+        (["/d/apple.json", "/d/pear.json"], "/d/*.json"),
+        (["/a/lock", "/b/lock"], "*/lock"),
+        (["/d/log2.txt"], "/d/log2.txt"),
+        (["pipes"], "pipes"),
+    ],
+)
+def test_similar_paths_fold_into_one_pattern(paths, pattern):
+    assert fold_paths(dict.fromkeys(paths, 1)) == {pattern: len(paths)}
