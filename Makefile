@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+SYSTEMS := triton openfl ray dask torch
+# A command to run the systems' tests under, such as one that cuts off the network.
+WRAPPER ?=
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint systems test-systems clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml
@@ -16,7 +19,13 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+systems: .venv/.installed $(SYSTEMS:%=scenarios/systems/%/.venv/built)
+
+test-systems: systems .venv/.installed-test
+	$(WRAPPER) $(BIN)/python -m pytest -m systems $(or $(TESTS),tests/systems)
+
 clean:
+	rm -rf scenarios/systems/*/.venv
 	rm -rf .venv .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
@@ -29,3 +38,14 @@ $(BIN)/pip:
 .venv/.installed-%: pyproject.toml | $(BIN)/pip
 	$(PIP) --editable '.[test,$*]'
 	@touch $@
+
+# Each system has an environment of its own, because their NumPy and protobuf pins differ.
+scenarios/systems/%/.venv/built: scenarios/systems/%/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $< $(ALSO)
+	$(FINISH)
+	@touch $@
+
+scenarios/systems/dask/.venv/built scenarios/systems/torch/.venv/built: ALSO := --editable .
+scenarios/systems/triton/.venv/built: FINISH := scenarios/systems/triton/install.sh
+scenarios/systems/triton/.venv/built: scenarios/systems/triton/install.sh

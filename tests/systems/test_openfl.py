@@ -1,0 +1,49 @@
+import csv
+import json
+from statistics import mean
+
+import pytest
+
+from tests.support.cli import harness
+from tests.support.systems import assert_sound, run_system
+
+pytestmark = pytest.mark.systems
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return run_system("openfl", tmp_path_factory.mktemp("openfl"))
+
+
+def test_the_healthy_workloads_pass_and_the_control_is_caught(run):
+    assert_sound(run)
+
+
+def test_each_member_is_judged_over_the_rounds_of_the_log(run):
+    assert run.named("federation")["rounds"] == int(run.result["vars"]["rounds"]) >= 20
+    for name in ("aggregator", "collaborator-1", "collaborator-2"):
+        assert " a round" in run.judged("federation", name, "memory", "growth")["message"]
+
+
+def test_only_the_collaborators_of_the_control_grow(run):
+    statuses = {process["name"]: process["status"] for process in run.named("keeps-weights")["processes"]}
+    assert statuses.pop("aggregator") != "fail"
+    assert statuses == {"collaborator-1": "fail", "collaborator-2": "fail"}
+
+
+@pytest.mark.parametrize("workload", ["federation", "keeps-weights"])
+@pytest.mark.parametrize("name", ["aggregator", "collaborator-1", "collaborator-2"])
+def test_its_own_memory_logs_agree_with_our_rss(run, tmp_path, workload, name):
+    log = run.folder / workload / "artifacts" / f"{name}_memory_usage.txt"
+    analysis = json.loads(harness("analyze", log, "--json", "--out", tmp_path / "out").stdout)
+    theirs = analysis["workloads"][0]["processes"][0]["stats"]["memory"]
+
+    rounds = run.named(workload)["rounds"]
+    with (run.folder / run.member(workload, name)["samples"]).open() as file:
+        last_of_round = {int(row["round"]): float(row["rss_bytes"]) for row in csv.DictReader(file) if row["rss_bytes"]}
+    # The last round's last sample is of a process that is shutting down.
+    ours = [rss for number, rss in last_of_round.items() if number < rounds]
+
+    assert theirs["count"] == rounds
+    assert theirs["mean"] == pytest.approx(mean(ours), rel=0.02)
+    assert theirs["max"] == pytest.approx(max(ours), rel=0.03)
