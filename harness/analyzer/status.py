@@ -9,11 +9,19 @@ from harness.model.verdict import CheckResult
 _DECIDED = (Status.PASS, Status.FAIL)
 
 
-def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult]) -> None:
-    """Gives a workload whose checks have been judged its status. `scenario` is all workloads of its run."""
+def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) -> None:
+    """Gives a workload whose checks have been judged its status. It can be called again.
+
+    `scenario` is all workloads of its run; or None while some are still to come, here or in other shards.
+    """
     unanswered = _sort_out_unanswered(workload, scenario)
     for process in workload.processes:
-        statuses = [check.status for check in process.checks]
+        is_open = scenario is None
+        statuses = [
+            each.status
+            for each in process.checks
+            if not (is_open and each.nothing_to_judge and each.origin == "scenario")
+        ]
         process.status = Status.ERROR if process.error or process.name in unanswered else worst(statuses)
     if workload.status in (Status.ERROR, Status.SKIPPED):
         return
@@ -32,13 +40,15 @@ def run_status(run: RunResult) -> Status:
     return Status.ERROR if run.reason or run.cut_short or status is Status.SKIPPED else status
 
 
-def _sort_out_unanswered(workload: WorkloadResult, scenario: Sequence[WorkloadResult]) -> dict[str, str]:
+def _sort_out_unanswered(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) -> dict[str, str]:
     """A written check with nothing to judge is an error, unless it is inherited and another process answered it."""
     scopes = {"scenario": scenario, "workload": [workload]}
     errors = {}
     for process in workload.processes:
         for check in [check for check in process.checks if check.nothing_to_judge and check.origin != "default"]:
-            if _is_answered(check, (other for each in scopes.get(check.origin, ()) for other in each.processes)):
+            if (scope := scopes.get(check.origin, ())) is None:
+                continue
+            if _is_answered(check, (other for each in scope for other in each.processes)):
                 process.checks.remove(check)
                 process.notes.append(f"The inherited check {check.key} does not apply here. {check.message}")
             elif process.name not in errors:
@@ -77,4 +87,5 @@ def _settle_control(workload: WorkloadResult, wanted: str | None) -> None:
         outcome = (
             f"This control was missed: {missing}, so a leak like it would go unseen. Run longer, or tighten a limit."
         )
-    workload.reason = " ".join(filter(None, [workload.reason, outcome]))
+    abort = (workload.reason or "").removesuffix(outcome).strip() if workload.aborted else ""
+    workload.reason = f"{abort} {outcome}".strip()

@@ -11,11 +11,13 @@ from harness.model.snapshot import MemberSnapshot, Snapshot
 from harness.model.status import Status
 from harness.model.text import printable
 from harness.model.units import Resource, format_size, plural
+from harness.model.verdict import CheckResult
 
 _MOST_FINDINGS = 5
 _SMALLEST_SHARE = 0.05  # of the largest finding
 _SMALLEST_BYTES = 100_000
 _SOON, _SOON_S = 1.3, 2.0
+_STILL_RISING_SHARE = 0.05
 _COPIED = "pages copied after a fork"
 _UNKNOWN_KIND = "memory"
 
@@ -23,30 +25,45 @@ _Pair = tuple[MemberSnapshot, MemberSnapshot]
 
 
 def findings_from_snapshots(process: ProcessResult, snapshots: Sequence[Snapshot]) -> list[Finding]:
-    """For each resource that has a check which did not pass."""
+    """For each resource that has a check which did not pass. Those of failed checks that the user wrote come first."""
+    doubted = [check for check in process.checks if check.status is not Status.PASS and not check.nothing_to_judge]
+    doubted.sort(key=lambda check: (check.status.rank, check.origin == "default"))
     findings: list[Finding] = []
-    for resource, (total, compare) in _RESOURCES.items():
-        checks = [check for check in process.checks if check.resource == resource and not check.nothing_to_judge]
-        if len(snapshots) < 2 or all(check.status is Status.PASS for check in checks):
-            continue
-        settled = min((check.warmup_end or 0 for check in checks if check.rule == "growth"), default=0)
-        # The very last may have caught the program cleaning up.
-        end = max(snapshots[:-3:-1], key=lambda snapshot: sum(map(total, snapshot["members"].values())))
-        earlier = [snapshot for snapshot in snapshots if snapshot["time_s"] < end["time_s"]]
-        if not earlier:
-            continue
-        # Where none came soon after warm-up, nothing had changed since the one before.
-        soon = [each for each in earlier if settled <= each["time_s"] <= _SOON * settled + _SOON_S]
-        start = (soon or [each for each in earlier if each["time_s"] < settled][-1:] or earlier)[0]
-        pairs = [(start["members"][pid], last) for pid, last in end["members"].items() if pid in start["members"]]
-        found = [finding for pair in pairs for finding in compare(pair)]
-        found += _more_processes(resource, total, start, end)
-        found.sort(key=lambda finding: -finding.amount)
+    for resource in dict.fromkeys(check.resource for check in doubted if check.resource in _RESOURCES):
+        growth = next((each for each in process.checks if each.resource == resource and each.rule == "growth"), None)
+        found = sorted(_compare(resource, snapshots, growth), key=lambda finding: -finding.amount)
         floor = max(_SMALLEST_BYTES if resource == "memory" else 1, _SMALLEST_SHARE * found[0].amount if found else 0)
         findings += [finding for finding in found[:_MOST_FINDINGS] if finding.amount >= floor]
     for finding in findings:
         finding.where, finding.message = printable(finding.where), printable(finding.message)
     return findings
+
+
+def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckResult | None) -> Iterator[Finding]:
+    total, compare = _RESOURCES[resource]
+    if len(snapshots) < 2:
+        return
+    # The very last may have caught the program cleaning up.
+    end = max(snapshots[:-3:-1], key=lambda snapshot: sum(map(total, snapshot["members"].values())))
+    earlier = [snapshot for snapshot in snapshots if snapshot["time_s"] < end["time_s"]]
+    if not earlier:
+        return
+    start = _in_force(earlier, growth.warmup_end or 0 if growth else 0)
+    middle = _in_force(earlier, (start["time_s"] + end["time_s"]) / 2)["members"]
+    for pid, last in end["members"].items():
+        if (first := start["members"].get(pid)) is None:
+            continue
+        # A member that was still starting up at first, and has been level since, is not what keeps growing.
+        has_settled = total(last) - total(middle.get(pid, first)) < _STILL_RISING_SHARE * (total(last) - total(first))
+        if not (has_settled and growth and growth.member and growth.member != last["name"]):
+            yield from compare((first, last))
+    yield from _more_processes(resource, total, start, end)
+
+
+def _in_force(snapshots: Sequence[Snapshot], time_s: float) -> Snapshot:
+    """The first from soon after this time. Where there is none, nothing had changed since the one before."""
+    soon = [each for each in snapshots if time_s <= each["time_s"] <= _SOON * time_s + _SOON_S]
+    return (soon or [each for each in snapshots if each["time_s"] < time_s][-1:] or snapshots)[0]
 
 
 def _gains(pair: _Pair, part: Literal["kinds", "fds", "threads"]) -> dict[str, float]:

@@ -134,7 +134,8 @@ class _Trial:
             return
         raise AssertionError(
             f"Could not tell whether it grows: {plural(self._calls, 'call')}, with a timeout of "
-            f"{format_duration(self._timeout_s)}, were too few, or too uneven. Raise the timeout, or make the call quicker."
+            f"{format_duration(self._timeout_s)}, were too few, or too uneven. "
+            "Raise the timeout, or make the call quicker."
         )
 
     def _measure(self) -> np.ndarray:

@@ -108,6 +108,7 @@ class WorkloadResult(BaseModel):
     rounds: int | None = None  # completed
     looks: int = 1  # how often it was judged, for `duration: {min, max}`
     processes: list[ProcessResult] = []
+    step_logs: dict[str, str] = {}  # the end of the output of a "setup" or "teardown" that failed
     artifacts: list[str] = []
     tasks: list[TaskKind] = []
     notes: list[str] = []  # leftovers, segments left in /dev/shm

@@ -1,6 +1,12 @@
 """The end of every run: result.json, history, reports, delivery and the summary."""
 
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from harness.formats.run_folder import is_finished, is_running, load_progress, load_result, result_json, save_result
 from harness.model.errors import HarnessError, InputError
@@ -44,14 +50,27 @@ def finish(
     except HarnessError as error:
         problems.append(str(error))
     problems += deliver(run, folder, email=email, upload=upload)
-    if as_json:
-        print(result_json(run), end="")
-    else:
-        publish(run, folder, stderr=keep_stdout)
-        print_summary(run, folder, stderr=keep_stdout)
-    for problem in problems:
-        Printer(stderr=True).line(one_line(problem))
+    with _even_if_nobody_reads(sys.stderr if keep_stdout else sys.stdout):
+        if as_json:
+            print(result_json(run), end="", flush=True)
+        else:
+            publish(run, folder, stderr=keep_stdout)
+            print_summary(run, folder, stderr=keep_stdout)
+    with _even_if_nobody_reads(sys.stderr):
+        for problem in problems:
+            Printer(stderr=True).line(one_line(problem))
     return max(run.exit_code, Exit.ERROR if problems else Exit.OK)
+
+
+@contextmanager
+def _even_if_nobody_reads(stream: TextIO) -> Iterator[None]:
+    """`harness run | head`, or a closed terminal, must not change the exit code."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more as it exits
 
 
 def load_or_rebuild(folder: Path) -> RunResult:

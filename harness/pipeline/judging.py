@@ -46,11 +46,12 @@ def judge_run(run: RunResult, folder: Path) -> None:
     """Call it once, when no workload will run any more."""
     for workload in run.workloads:
         judge_workload(workload, run, folder)
+    is_one_of_several = run.shard is not None and run.shard.count > 1
     for workload in run.workloads:
-        settle(workload, run.workloads)
+        settle(workload, None if is_one_of_several else run.workloads)
     run.status = run_status(run)
     if not run.reason and all(workload.status is Status.SKIPPED for workload in run.workloads):
-        if run.shard and run.shard.count > 1:
+        if is_one_of_several:
             run.status = Status.PASS  # the other shards may have work; merging them settles it
         else:
             run.reason = ALL_SKIPPED

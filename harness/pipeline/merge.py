@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analyzer.status import run_status
+from harness.analyzer.status import run_status, settle
 from harness.formats.run_folder import PROGRESS, RESULT
 from harness.history.entries import machine_kind
 from harness.model.result import RunResult, Shard, WorkloadResult
@@ -80,6 +80,10 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
             ],
         }
     )
+    for workload in merged.workloads:
+        # Only now is it known whether some process, in any shard, answered a check that all inherit.
+        if any(check.nothing_to_judge for process in workload.processes for check in process.checks):
+            settle(workload, merged.workloads)
     if not merged.reason and all(workload.status is Status.SKIPPED for workload in merged.workloads):
         merged.reason = ALL_SKIPPED
     merged.status = run_status(merged)

@@ -1,6 +1,7 @@
 """A workload's setup and teardown."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from harness.model.template import Command
 from harness.runner.endings import Broken
@@ -9,13 +10,12 @@ from harness.runner.log import Log
 from harness.runner.site import Site
 from harness.runner.stopping import sweep
 
-_SHOWN_LINES = 10
-
 
 class Steps:
     """What a step leaves running, such as a database, stays until `close`."""
 
     def __init__(self, site: Site) -> None:
+        self.failed_logs: dict[str, str] = {}
         self._site = site
         self._errands: dict[str, Errand] = {}
         self._logs: list[Log] = []
@@ -30,11 +30,10 @@ class Steps:
         for number, command in enumerate(commands, 1):
             errand = Errand(self._site.launch(command), self._site.waiter.wake, self._logs[-1].write)
             self._errands[f"{stage} step {number}"] = errand
-            wait(lambda errand=errand: errand.has_ended)  # type: ignore[misc]
+            wait(partial(getattr, errand, "has_ended"))
             if errand.exit_code != 0:
-                output = "\n".join(errand.output.split("\n")[-_SHOWN_LINES:])
-                ending = f"The {stage} step `{command!r}` {errand.ending}."
-                failures.append(Broken(ending + (f" Its output ended with:\n{output}" if output else "")))
+                failures.append(Broken(f"The {stage} step `{command!r}` {errand.ending}."))
+                self.failed_logs |= {stage: tail} if (tail := self._logs[-1].tail()) else {}
                 if stage == "setup":
                     break
         return failures

@@ -246,7 +246,12 @@ class WorkloadRun:
         def wait(condition: Callable[[], bool]) -> None:
             self._waiter.wait(condition, deadline, after_signal_s=stopping.TORN_DOWN_AFTER_SIGNAL_S)
 
-        self._problems += map(str, steps.run("teardown", self.plan.teardown, wait))
+        # After an earlier failure, teardown often fails only because of it.
+        failures = steps.run("teardown", self.plan.teardown, wait)
+        if self._problems:
+            steps.failed_logs.pop("teardown", None)
+        (self.result.notes if self._problems else self._problems).extend(map(str, failures))
+        self.result.step_logs = steps.failed_logs
 
     def _conclude(self, duration_s: float) -> None:
         result, clock = self.result, self.clock

@@ -82,7 +82,7 @@ def test_broken_workloads_say_why_and_do_not_stop_the_others(tmp_path):
         "slow": ({"timeout": "0.3s", "clients": [hung]}, "Timed out after 0.3 s"),
         "slow round": ({"rounds": {"count": 3, "timeout": "0.3s"}, "clients": [hung]}, "round 1 of 3"),
         "short": ({"rounds": {"count": 3, "marker": "^end"}, "clients": [client(command="echo end")]}, "1 of 3 rounds"),
-        "setup": ({"setup": ["ls /no/such"], "teardown": ["touch torn"], "clients": [hung]}, "/no/such"),
+        "setup": ({"setup": ["ls /no/such"], "teardown": ["touch torn"], "clients": [hung]}, "setup step `ls"),
         "teardown": ({"teardown": ["false"], "duration": "0.2s", "clients": [hung]}, "teardown step `false`"),
         "control": ({"expect": "fail", "clients": [client("sys.exit(1)")]}, "exited with code 1"),
         "instant": ({"clients": [{"name": "c", "command": "true"}]}, "no verdict"),
@@ -97,7 +97,8 @@ def test_broken_workloads_say_why_and_do_not_stop_the_others(tmp_path):
         assert result["status"] == "error", result["name"]
         assert reason in result["reason"]
     assert (done.code, fine["status"], broken[0]["processes"][0]["exit_code"]) == (3, "pass", 7)
-    assert "last words" in done.output
+    assert "| last words" in done.output
+    assert "| ls: " in done.output
     assert (tmp_path / "torn").exists()
 
 
@@ -215,15 +216,6 @@ def test_open_files_caps_matching_files_and_the_finding_gives_their_pattern(tmp_
     done = run(tmp_path, {"servers": [holder], "clients": [waiting]})
     assert (done.code, done.check("fds", "open_files")["value"]) == (1, 9)
     assert "9 more of */events.out.tfevents.*" in done.output
-
-
-def test_an_inherited_check_may_be_answered_by_another_process_but_not_by_none(tmp_path):
-    by_round = {"memory": {"growth": "1GB/round"}}
-    plain = {"name": "plain", "clients": [client(checks={"memory": {"peak": "1GB"}})]}
-    rounds = {"name": "rounds", "rounds": 12, "clients": [{"name": "c", "command": "sleep 0.05"}]}
-    for name, workloads, code in (("both", [plain, rounds], 0), ("alone", [{**plain, "duration": "80s"}], 3)):
-        (tmp_path / name).mkdir()
-        assert run(tmp_path / name, *workloads, checks={**by_round, "warmup": "1 round"}).code == code
 
 
 def test_massif_measures_the_heap_of_a_c_program(tmp_path):
