@@ -39,8 +39,10 @@ class Problem:
     @property
     def logs(self) -> list[tuple[str, str]]:
         """The end of each broken process's log, by its name."""
-        processes = [] if self.check else self.workload.processes
-        return [(process.name, process.log_tail) for process in processes if process.log_tail]
+        if self.check:
+            return []
+        tails = [(process.name, process.log_tail) for process in self.workload.processes if process.log_tail]
+        return [*self.workload.step_logs.items(), *tails]
 
 
 class Outline:
@@ -150,4 +152,10 @@ def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, Che
 
 
 def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
-    return next((finding for finding in process.findings if finding.resource == check.resource), None)
+    """The largest, unless that is about another member than the one that the check names."""
+    findings = [finding for finding in process.findings if finding.resource == check.resource]
+    of_the_member = [finding for finding in findings if check.member and check.member in finding.message]
+    return next(
+        iter(findings if not findings or findings[0].kind in ("stack", "allocator") else of_the_member or findings),
+        None,
+    )
