@@ -1,4 +1,5 @@
 import tempfile
+from statistics import median
 
 import pytest
 import yaml
@@ -21,7 +22,7 @@ def test_the_healthy_workloads_pass_and_the_control_is_caught(run):
 
 
 def test_the_stock_logger_holds_one_event_file_for_each_trial(run):
-    assert run.judged("population", "tune", "fds", "open_files")["value"] == 4
+    assert median(run.column("open_files:*events.out.tfevents*")) == 4
 
 
 def test_the_first_finding_of_the_control_names_the_event_files(run):

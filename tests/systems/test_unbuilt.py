@@ -31,3 +31,10 @@ def test_running_it_without_its_environment_points_to_make_systems(unbuilt, tmp_
 def test_every_requirement_is_pinned(name):
     lines = (SYSTEMS / name / "requirements.txt").read_text().splitlines()
     assert [line for line in lines if not re.fullmatch(r"(#.*)?|\S+==[\w.]+", line)] == []
+
+
+def test_the_scenario_in_the_guide_for_triton_users_is_valid(tmp_path):
+    guide = (SYSTEMS.parents[1] / "docs/from-triton.md").read_text()
+    (tmp_path / "triton.yaml").write_text(re.findall(r"```yaml\n(.*?)```", guide, re.DOTALL)[0])
+    done = harness("validate", tmp_path / "triton.yaml")
+    assert done.returncode == 0, done.stderr

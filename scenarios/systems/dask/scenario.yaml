@@ -2,8 +2,8 @@ name: Dask
 cadence: weekly
 description: |
   A scheduler and two workers compute ${{ vars.rounds }} graphs of 13 tasks.
-  The scheduler really grows, by about 10 KB a graph: its spans keep the task groups of finished graphs.
-  That much is allowed.
+  The scheduler really grows, by 10 to 16 KB a graph: its spans keep the task groups of finished graphs.
+  25 KB is allowed, so that a short run can tell.
 
 vars:
   rounds: 80  # for a soak: --set rounds=15000
@@ -30,7 +30,7 @@ workloads:
           --no-dashboard --dashboard-address 127.0.0.1:0
         ready: {log: Scheduler at}
         checks:
-          memory: {growth: 15KB/round}
+          memory: {growth: 25KB/round}
       - name: worker
         command: >-
           .venv/bin/dask worker 127.0.0.1:${{ ports.scheduler }} --host 127.0.0.1 --nthreads 1

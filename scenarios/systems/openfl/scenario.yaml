@@ -5,7 +5,7 @@ description: |
   Each member is judged by the round. OpenFL's own memory logs are kept as artifacts.
 
 vars:
-  rounds: 50  # for a soak: --set rounds=5000
+  rounds: 80  # for a soak: --set rounds=5000
   control_rounds: 25
 
 workloads:

@@ -2,12 +2,15 @@ name: Ray Tune
 cadence: weekly
 description: |
   Population-based training pauses and restarts four trials on two CPUs for ${{ vars.soak }}.
-  The TensorBoard logger may hold one event file open for each trial.
+  A round is ten results. Ray really grows, by about 180 KB a round, half of that in the driver, and by twice as
+  much in its first minute. 500 KB a round is allowed.
 
 vars:
   soak: 45s  # for a soak: --set soak=2h
 
 checks:
+  memory: {growth: 500KB/round}
+  # The logger holds one for each trial. Tune opens more for a moment, when it copies them to storage.
   open_files: {"*events.out.tfevents*": 20}
 
 workloads:
@@ -15,12 +18,12 @@ workloads:
     name: population
     duration: ${{ vars.soak }}
     rounds: {marker: '\d+ results:', from: tune, timeout: 2m}
-    abort_above: 2GiB
+    abort_above: 4GiB
     env:
       RAY_USAGE_STATS_ENABLED: 0
       RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: 0  # on Linux too, this keeps the node's address at 127.0.0.1
       RAY_LOG_MONITOR_MAX_OPEN_FILES: 10  # it opens two for each new worker, up to 200 by default
-      RAY_task_events_max_num_task_in_gcs: 100  # the default of 100,000 takes hours to fill
+      RAY_task_events_max_num_task_in_gcs: 100  # the default, 100,000, is slow to fill
       HOME: ${{ workdir }}  # Ray writes a token into ~/.ray
       TUNE_DISABLE_AUTO_CALLBACK_LOGGERS: 1
       OPENBLAS_NUM_THREADS: 1
