@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
+from statistics import median
 from typing import Literal
 
 from harness.diagnosis.patterns import fold_name, fold_paths
 from harness.model.finding import Finding
+from harness.model.names import compile_pattern, count_matches
 from harness.model.result import ProcessResult
 from harness.model.snapshot import MemberSnapshot, Snapshot
 from harness.model.status import Status
@@ -17,7 +20,7 @@ _MOST_FINDINGS = 5
 _SMALLEST_SHARE = 0.05  # of the largest finding
 _SMALLEST_BYTES = 100_000
 _SOON, _SOON_S = 1.3, 2.0
-_STILL_RISING_SHARE = 0.05
+_FEWEST_FOR_A_TREND = 4
 _COPIED = "pages copied after a fork"
 _UNKNOWN_KIND = "memory"
 
@@ -32,11 +35,19 @@ def findings_from_snapshots(process: ProcessResult, snapshots: Sequence[Snapshot
     for resource in dict.fromkeys(check.resource for check in doubted if check.resource in _RESOURCES):
         growth = next((each for each in process.checks if each.resource == resource and each.rule == "growth"), None)
         found = sorted(_compare(resource, snapshots, growth), key=lambda finding: -finding.amount)
+        found = _about_capped_files(found, doubted) if resource == "fds" else found
         floor = max(_SMALLEST_BYTES if resource == "memory" else 1, _SMALLEST_SHARE * found[0].amount if found else 0)
         findings += [finding for finding in found[:_MOST_FINDINGS] if finding.amount >= floor]
     for finding in findings:
         finding.where, finding.message = printable(finding.where), printable(finding.message)
     return findings
+
+
+def _about_capped_files(found: list[Finding], checks: list[CheckResult]) -> list[Finding]:
+    """Where too many of some files are open, they are the cause, though each may bring pipes and sockets along."""
+    capped = [compile_pattern(check.pattern) for check in checks if check.pattern and check.status is Status.FAIL]
+    files = [each for each in found if "/" in each.where and any(count_matches([each.where], capped))]
+    return files or found
 
 
 def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckResult | None) -> Iterator[Finding]:
@@ -49,15 +60,30 @@ def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckRes
     if not earlier:
         return
     start = _in_force(earlier, growth.warmup_end or 0 if growth else 0)
-    middle = _in_force(earlier, (start["time_s"] + end["time_s"]) / 2)["members"]
-    for pid, last in end["members"].items():
-        if (first := start["members"].get(pid)) is None:
-            continue
-        # A member that was still starting up at first, and has been level since, is not what keeps growing.
-        has_settled = total(last) - total(middle.get(pid, first)) < _STILL_RISING_SHARE * (total(last) - total(first))
-        if not (has_settled and growth and growth.member and growth.member != last["name"]):
-            yield from compare((first, last))
-    yield from _more_processes(resource, total, start, end)
+    window = [snapshot for snapshot in snapshots if start["time_s"] <= snapshot["time_s"] <= end["time_s"]]
+    is_sustained = resource == "memory" and growth is not None and growth.status is not Status.PASS
+    for pid in [pid for pid in end["members"] if pid in start["members"]]:
+        looks = {each["time_s"]: each["members"][pid] for each in window if pid in each["members"]}
+        steady = list(_steady_part(looks)) if is_sustained and len(looks) >= _FEWEST_FOR_A_TREND else []
+        is_named = growth is not None and growth.member in (end["members"][pid]["name"], None)
+        # Rare steps have no median slope.
+        if steady and (not is_named or max(each.amount for each in steady) >= _SMALLEST_BYTES):
+            yield from steady
+        else:
+            yield from compare((start["members"][pid], end["members"][pid]))
+    yield from _more_processes(resource, total, window)
+
+
+def _steady_part(looks: dict[float, MemberSnapshot]) -> Iterator[Finding]:
+    """By the median slope between snapshots, which neither a passing buffer nor a late start-up moves."""
+    slopes: defaultdict[str, list[float]] = defaultdict(list)
+    pairs = list(combinations(looks, 2))
+    for earlier, later in pairs:
+        for key, gain in _memory_gains((looks[earlier], looks[later])).items():
+            slopes[key].append(gain / (later - earlier))
+    span_s = max(looks) - min(looks)
+    gains = {key: round(span_s * median(each + [0] * (len(pairs) - len(each)))) for key, each in slopes.items()}
+    return _memory_findings(gains, looks[max(looks)]["name"])
 
 
 def _in_force(snapshots: Sequence[Snapshot], time_s: float) -> Snapshot:
@@ -74,16 +100,23 @@ def _gains(pair: _Pair, part: Literal["kinds", "fds", "threads"]) -> dict[str, f
 
 
 def _memory(pair: _Pair) -> Iterator[Finding]:
+    return _memory_findings(_memory_gains(pair), pair[1]["name"])
+
+
+def _memory_gains(pair: _Pair) -> dict[str, float]:
     before, after = pair
-    gains = fold_paths(_gains(pair, "kinds")) or {_UNKNOWN_KIND: after["held"] - before["held"]}
-    gains[_COPIED] = (after["own"] - before["own"]) - (after["held"] - before["held"])
-    for key, gain in gains.items():
+    gains = _gains(pair, "kinds") or {_UNKNOWN_KIND: after["held"] - before["held"]}
+    return gains | {_COPIED: (after["own"] - before["own"]) - (after["held"] - before["held"])}
+
+
+def _memory_findings(gains: Mapping[str, float], member: str) -> Iterator[Finding]:
+    for key, gain in fold_paths(gains).items():
         kind = key
         if key.startswith(("/dev/zero", "[anon_shmem:")):
             kind = "anonymous shared mappings"
         elif "/" in key:
             kind = f"shared segment {key}"
-        where = f"{kind} of {after['name']}" if key != _COPIED else f"{kind}, in {after['name']}"
+        where = f"{kind} of {member}" if key != _COPIED else f"{kind}, in {member}"
         message = f"{format_size(gain)} more in the {where}."
         yield Finding(resource="memory", kind="memory", where=where, amount=gain, message=message)
 
@@ -106,12 +139,14 @@ def _threads(pair: _Pair) -> Iterator[Finding]:
 
 
 def _more_processes(
-    resource: Resource, total: Callable[[MemberSnapshot], int], start: Snapshot, end: Snapshot
+    resource: Resource, total: Callable[[MemberSnapshot], int], window: Sequence[Snapshot]
 ) -> Iterator[Finding]:
-    """Workers that replace others are no growth, but workers that pile up are."""
-    before, after = (_by_program(snapshot) for snapshot in (start, end))
-    for program, looks in after.items():
-        if (more := len(looks) - len(before.get(program, ()))) > 0:
+    """Workers that replace others are no growth, even if a snapshot caught both. Workers that pile up are."""
+    start, half = window[0], len(window) // 2
+    programs = [_by_program(snapshot) for snapshot in window]
+    for program, looks in programs[-1].items():
+        counts = [len(each.get(program, ())) for each in programs]
+        if (more := counts[-1] - counts[0]) > 0 and min(counts[half:][-2:]) > max(counts[:half][:2]):
             newcomers = [look for pid, look in looks.items() if pid not in start["members"]]
             amount = round(more * sum(map(total, newcomers)) / len(newcomers))
             where = f"{plural(more, 'more process', 'more processes')} named {program}"

@@ -1,7 +1,8 @@
 """Users' names as file names, and the patterns that select names."""
 
+import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 
 def file_name(name: str, taken: Container[str] = ()) -> str:
@@ -26,3 +27,9 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     # Atomic groups keep a pattern with many stars from backtracking for ever.
     middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
     return re.compile(f"{first}{middle}.*{rest[-1]}", re.DOTALL)
+
+
+def count_matches(paths: Iterable[str], patterns: list[re.Pattern[str]]) -> list[int]:
+    """A pattern may match the whole path, or the file's name."""
+    names = [(path, os.path.basename(path)) for path in paths]
+    return [sum(bool(each.fullmatch(path) or each.fullmatch(name)) for path, name in names) for each in patterns]

@@ -38,6 +38,8 @@ class _Over(Exception):
 class Hooks:
     on_begin: Callable[[], None] = lambda: None  # the result now names every file
     is_unsure: Callable[[], bool] = lambda: False  # whether to go on past a duration's min
+    is_over: Callable[[], bool] = lambda: False  # whether to end now; asked whenever the waiter is woken
+    before_teardown: Callable[[], None] = lambda: None  # all has been stopped, and the scratch folder still exists
     before_stop: Callable[[], None] = lambda: None  # all went well, and what still runs is about to be stopped
 
 
@@ -82,6 +84,7 @@ class WorkloadRun:
             self._attempt(lambda: self._work(steps))
         finally:
             self._attempt(self._stop)
+            self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
             self.result.notes += steps.close() + describe_left_segments(segments)
             self._conclude(time.monotonic() - began)
@@ -201,6 +204,8 @@ class WorkloadRun:
         return self._waiter.wait(is_over, in_seconds(_LAST_ROUND_LAG_S), after_signal_s=0)
 
     def _check_time(self) -> None:
+        if self._hooks.is_over():
+            raise _Over
         now, clock = time.monotonic(), self.clock
         if self._looks and now >= self._looks[0]:
             self._sampler.flush()

@@ -5,11 +5,12 @@ import re
 import time
 from collections.abc import Collection, Iterator
 
+from harness.model.names import count_matches
 from harness.sampler import procfs
 from harness.sampler.budget import Budget
 from harness.sampler.proc_member import HighWater, ProcMember
 from harness.sampler.shared_pages import SharedPages
-from harness.sampler.tree import Reading, count_matches
+from harness.sampler.tree import Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0

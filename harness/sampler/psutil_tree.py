@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import psutil
 
-from harness.sampler.tree import Reading, count_matches, member_name
+from harness.model.names import count_matches
+from harness.sampler.tree import Reading, member_name
 
 
 class PsutilMember:

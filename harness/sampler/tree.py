@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|bash|sh|dash)[\d.]*")
@@ -81,9 +81,3 @@ def program_name(kernel_name: str, argv: list[str]) -> str:
             name += " " + next((os.path.basename(word) for word in argv[1:3] if not word.startswith("-")), "")
     safe = re.sub(r"[^\w .:+@/\[\]-]", "_", name)[:60].strip(" +-@")
     return safe or "process"
-
-
-def count_matches(paths: Iterable[str], patterns: list[re.Pattern[str]]) -> list[int]:
-    """A pattern may match the whole path, or the file's name."""
-    names = [(path, os.path.basename(path)) for path in paths]
-    return [sum(bool(each.fullmatch(path) or each.fullmatch(name)) for path, name in names) for each in patterns]

@@ -1,0 +1,89 @@
+"""Coverage, accuracy and slowdown of `track_tasks` beside dask-memusage, on a real cluster of processes.
+
+Usage: python benchmarks/dask_tasks.py
+"""
+
+import csv
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+import dask_memusage
+from distributed import Client, LocalCluster, wait
+
+from harness.integrations.dask import track_tasks
+
+MIB = 2**20
+# MiB that a task takes, and seconds for which it holds them. Sizes above malloc's threshold go back to the kernel.
+KINDS = [(0, 0), (40, 0), (40, 0.1), (120, 0), (120, 0.1), (0, 0.1)]
+REPEATS, TINY_TASKS, TRIALS = 30, 2000, 5
+
+Tracker = Callable[[Client, Path], AbstractContextManager[object]]
+
+
+def hold(mib: int, seconds: float) -> None:
+    block = b"x" * (mib * MIB)
+    time.sleep(seconds)
+    del block
+
+
+@contextmanager
+def original(client: Client, path: Path) -> Iterator[None]:
+    dask_memusage.install(client.cluster.scheduler, str(path))
+    yield
+
+
+def trial(tracker: Tracker, path: Path) -> float:
+    """Runs the tasks of known size, and returns the seconds that many tiny ones then take."""
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        wait(client.map(hold, [40] * 4, [0.1] * 4, pure=False))
+        with tracker(client, path):
+            wait(
+                [
+                    client.submit(hold, *kind, key=f"hold-{kind[0]}-{kind[1]}-{n}")
+                    for n in range(REPEATS)
+                    for kind in KINDS
+                ]
+            )
+            began = time.monotonic()
+            wait(client.map(abs, range(TINY_TASKS)))
+            return time.monotonic() - began
+
+
+def score(path: Path) -> tuple[int, int]:
+    """Tasks with figures, and those whose highest minus lowest is within 5 MiB of the truth."""
+    with path.open() as file:
+        rows = [
+            row for row in csv.DictReader(file) if row["task_key"].startswith("hold-") and float(row["max_memory_mb"])
+        ]
+    errors = (
+        float(row["max_memory_mb"]) - float(row["min_memory_mb"]) - int(row["task_key"].split("-")[1]) for row in rows
+    )
+    return len(rows), sum(abs(error) <= 5 for error in errors)
+
+
+def main() -> None:
+    trackers: dict[str, Tracker] = {
+        "none": lambda *_: nullcontext(),
+        "track_tasks": track_tasks,
+        "dask-memusage": original,
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in trackers}
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(TRIALS):
+            for name, tracker in trackers.items():
+                seconds[name].append(trial(tracker, Path(scratch, f"{name}-{number}.csv")))
+        total = TRIALS * REPEATS * len(KINDS)
+        print(f"| tool | tasks with figures, of {total} | within 5 MiB | time for empty tasks |\n|" + " --- |" * 4)
+        for name in ("track_tasks", "dask-memusage"):
+            covered, right = map(sum, zip(*map(score, Path(scratch).glob(f"{name}-*.csv")), strict=True))
+            slowdown = statistics.median(seconds[name]) / statistics.median(seconds["none"])
+            print(f"| {name} | {covered} | {right} | {slowdown:.2f} times |")
+
+
+if __name__ == "__main__":
+    main()
