@@ -26,3 +26,4 @@ class Diagnosis(BaseModel):
     message: str  # what share of the growth the stacks explain, or why there are none and what to do
     explained: float | None = None  # that share, from 0 to 1
     stacks: str | None = None  # a file of folded stacks in the run's folder ("outer;inner BYTES"), for a flame graph
+    outside: list[Finding] = []  # the memory findings from outside, which the stacks may have displaced

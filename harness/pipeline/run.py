@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analyzer.status import settle
+from harness.formats.run_folder import save_result
 from harness.model.errors import InputError
 from harness.model.names import file_name
 from harness.model.plan import Plan, WorkloadPlan
@@ -14,6 +15,7 @@ from harness.model.status import Status
 from harness.pipeline import shards
 from harness.pipeline.begin import new_run, open_folder
 from harness.pipeline.deliver import check_delivery
+from harness.pipeline.diagnose import diagnose
 from harness.pipeline.finish import finish
 from harness.pipeline.gather import gather
 from harness.pipeline.judging import is_unsure, judge_run, judge_workload
@@ -60,12 +62,14 @@ def run_scenario(path: Path, options: RunOptions) -> int:
                 _run_workload(workload, result, folder / stem, waiter, live, progress)
                 judge_workload(result, run, folder)
             if waiter.signal is None:
-                progress.ended(_settled_copy(result, run))
+                progress.ended(_settled_copy(result))
         if waiter.signal is not None:
             run.signal, run.cut_short = waiter.signal, True
             run.reason = f"The run was cut short by {signal_name(waiter.signal)}."
         live.save()
         judge_run(run, folder)
+        if options.diagnose and waiter.signal is None:
+            _diagnose(run, workloads, folder, waiter)
         # After a signal there is no time to wait for a server.
         in_time = waiter.signal is None
         return finish(
@@ -78,6 +82,21 @@ def run_scenario(path: Path, options: RunOptions) -> int:
         )
 
 
+def _diagnose(run: RunResult, plans: Sequence[WorkloadPlan], folder: Path, waiter: Waiter) -> None:
+    try:
+        save_result(folder, run)  # so that a kill from here on loses no verdict
+    except OSError:
+        return  # `finish` says so
+    diagnose(plans, run.workloads, folder, waiter)
+    if waiter.signal is not None:
+        run.signal = waiter.signal
+        run.notes.append(f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete.")
+    try:
+        save_result(folder, run)
+    except OSError as error:
+        run.notes.append(f"The diagnosis is missing from result.json, which could not be rewritten: {error.strerror}.")
+
+
 def _run_workload(
     plan: WorkloadPlan, result: WorkloadResult, folder: Path, waiter: Waiter, live: LiveRun, progress: Progress
 ) -> None:
@@ -88,12 +107,10 @@ def _run_workload(
         gather(plan, result, folder.parent)
 
 
-def _settled_copy(result: WorkloadResult, run: RunResult) -> WorkloadResult:
+def _settled_copy(result: WorkloadResult) -> WorkloadResult:
     """For the progress line. The real one is settled at the end, when all inherited checks have had their chance."""
     copy = result.model_copy(deep=True)
-    for process in copy.processes:
-        process.checks = [each for each in process.checks if not (each.nothing_to_judge and each.origin == "scenario")]
-    settle(copy, run.workloads)
+    settle(copy, None)
     return copy
 
 

@@ -37,6 +37,17 @@ class Problem:
         return listing([self.workload.name, *self.also], 4)
 
     @property
+    def diagnosis(self) -> str | None:
+        """What `--diagnose` says of this problem."""
+        if self.check:
+            processes = [self.process] if self.process and self.check.resource == "memory" else []
+        else:
+            processes = (
+                self.workload.processes if self.workload.aborted and not any(failed_checks(self.workload)) else []
+            )
+        return next((process.diagnosis.message for process in processes if process.diagnosis), None)
+
+    @property
     def logs(self) -> list[tuple[str, str]]:
         """The end of each broken process's log, by its name."""
         if self.check:
@@ -94,10 +105,14 @@ class Outline:
         failed = [] if workload.control else list(failed_checks(workload))
         if workload.status is Status.ERROR or workload.aborted or not failed:
             change = self._changes.get((workload.name, None, None))
-            yield Problem(workload.status, workload, wording.breakage(workload), change=change)
+            # Where abort_above was reached before any check failed, only a diagnosis can say why.
+            diagnosed = (each for process in workload.processes if process.diagnosis for each in process.findings)
+            finding = next(diagnosed, None) if workload.aborted and not failed else None
+            yield Problem(workload.status, workload, wording.breakage(workload), finding=finding, change=change)
         for process, check in failed:
             change = self._changes.get((workload.name, process.name, check.key))
-            yield Problem(Status.FAIL, workload, check.message, process, check, first_finding(process, check), change)
+            finding = wording.first_finding(process, check)
+            yield Problem(Status.FAIL, workload, check.message, process, check, finding, change)
 
     @cached_property
     def all_notes(self) -> list[str]:
@@ -149,13 +164,3 @@ def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:
     for process in workload.processes:
         yield from ((process, check) for check in process.checks if check.status is Status.FAIL)
-
-
-def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
-    """The largest, unless that is about another member than the one that the check names."""
-    findings = [finding for finding in process.findings if finding.resource == check.resource]
-    of_the_member = [finding for finding in findings if check.member and check.member in finding.message]
-    return next(
-        iter(findings if not findings or findings[0].kind in ("stack", "allocator") else of_the_member or findings),
-        None,
-    )

@@ -42,6 +42,8 @@ def explanation(problem: Problem, log_lines: int = 15) -> list[str]:
         lines.append(f"Why: {one_line(wording.finding_sentence(finding))}")
         if finding.source_line:
             lines.append(f"  | {one_line(finding.source_line)}")
+    if problem.diagnosis:
+        lines.append(f"Diagnosis: {one_line(problem.diagnosis)}")
     if problem.change:
         lines.append(f"History: {with_link(problem.change)}")
     for name, tail in problem.logs:

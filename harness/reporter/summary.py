@@ -70,6 +70,8 @@ def _problem(problem: Problem) -> Iterator[str]:
         yield f"**Why:** {_text(wording.finding_sentence(problem.finding))}"
         if problem.finding.source_line:
             yield markdown_block(clip(problem.finding.source_line, 300))
+    if problem.diagnosis:
+        yield f"**Diagnosis:** {_text(problem.diagnosis)}"
     if problem.change:
         yield f"**History:** {_news(problem.change)}"
     for name, tail in problem.logs[:3]:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 
 from harness.model.checks import Rule, Warmup
 from harness.model.finding import Finding
-from harness.model.result import ProcessResult, RunResult, TaskKind, WorkloadResult
+from harness.model.result import ProcessResult, RunResult, TaskKind, WorkloadResult, names_check
 from harness.model.status import Status
 from harness.model.units import (
     RESOURCE_WORDS,
@@ -119,8 +120,29 @@ def remark(workload: WorkloadResult) -> str:
 
 def catch(control: WorkloadResult) -> str:
     """How a control was caught, and what was found to grow in it."""
-    findings = [finding for process in processes_worst_first(control) for finding in process.findings]
-    return " ".join([remark(control), *map(finding_sentence, findings[:1])])
+    wanted = control.control.check if control.control else None
+    caught = (
+        (process, check)
+        for process in processes_worst_first(control)
+        for check in process.checks
+        if check.status is Status.FAIL and (not wanted or names_check(wanted, process.name, check.resource, check.rule))
+    )
+    sentences = [remark(control)]
+    for process, check in islice(caught, 1):
+        if finding := first_finding(process, check):
+            sentences.append(finding_sentence(finding))
+            sentences += [f"The line: `{finding.source_line}`."] if finding.source_line else []
+        if process.diagnosis and check.resource == "memory":
+            sentences.append(process.diagnosis.message)
+    return " ".join(sentences)
+
+
+def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
+    """The largest, unless that is about another member than the one that the check names."""
+    findings = [finding for finding in process.findings if finding.resource == check.resource]
+    if check.member and findings and findings[0].kind not in ("stack", "allocator"):
+        findings = [finding for finding in findings if check.member in finding.message] or findings
+    return next(iter(findings), None)
 
 
 def extent(workload: WorkloadResult) -> str:

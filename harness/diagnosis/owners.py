@@ -1,0 +1,172 @@
+"""Whose code a stack is: the user's, a distribution's, or only the platform's."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+from harness.diagnosis.profile import Frame, Interpreter
+from harness.model.text import decode
+
+USER = "app"
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/libexec/", "/usr/include/", "/rustc/")
+_RUNTIME = re.compile(
+    r"(lib)?python[\d.]*\w?(\.so.*|\.dylib)?|_memray\..*|vgpreload.*|ld-.*"
+    r"|lib(c|m|dl|pthread|ffi|gcc_s|stdc\+\+|c\+\+)[-.].*"
+)
+_CRATE = re.compile(r"/\.cargo/registry/src/[^/]+/([\w-]+?)-(\d+\.\d+\.[^/]+)/")
+# These allocate for their callers. They are named only when no other library called them.
+_GO_BETWEENS = ("numpy ", "cffi ", "greenlet ", "typing_extensions ", "six ", "wrapt ")
+_LARGEST_SOURCE_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a stack allocates. Stacks with the same site are one finding."""
+
+    where: str
+    owner: str
+    called_from: str | None = None
+
+
+@dataclass(frozen=True)
+class Blame:
+    site: Site
+    source: tuple[Path, int] | None = None
+    native_frame: str | None = None
+
+
+@dataclass(frozen=True)
+class _Origin:
+    name: str  # a short form of the path
+    owner: str | None = None  # None for the platform's code
+    path: Path | None = None
+
+
+class Owners:
+    def __init__(self, home: Path, interpreter: Interpreter | None) -> None:
+        """The user's files are named relative to `home`."""
+        self._home, self._python = home.resolve(), interpreter
+        self._origin_of = cache(self._find_origin)
+        self._installed_in = cache(_installed_in)
+
+    def blame(self, frames: Sequence[Frame]) -> Blame:
+        owned = [frame for frame in frames if self._origin(frame).owner]
+        if not owned:
+            return self._blame_platform(frames)
+        culprit = owned[0]
+        if self._owner(culprit).startswith(_GO_BETWEENS):
+            caller = next((frame for frame in owned if not self._owner(frame).startswith(_GO_BETWEENS)), culprit)
+            culprit = culprit if self._owner(caller) == USER else caller
+        outward = owned[owned.index(culprit) :]
+        users = [frame for frame in outward if self._owner(frame) == USER and self._is_line(frame)]
+        line = next(filter(self._is_line, outward), culprit)
+        if users and self._owner(culprit).startswith(_GO_BETWEENS):
+            line = users[0]
+        where, native = self._place(line), self._native_frame(frames[: frames.index(line)], culprit)
+        if self._python and culprit.library and line != culprit and not self._owner(culprit).startswith(_GO_BETWEENS):
+            where += f", inside {self._origin(culprit).name}"
+        called_from = self._place(users[0]) if users and (users[0] != line or self._owner(culprit) != USER) else None
+        return Blame(Site(where, self._owner(culprit), called_from), self._source(line), native)
+
+    def labels(self, frames: Sequence[Frame]) -> list[str]:
+        """For a flame graph: the outermost first, and without the interpreter's own machinery."""
+        shown = [frame for frame in frames if frame.library is None or not self._python or self._origin(frame).owner]
+        return [self._place(frame) for frame in reversed(shown or frames[:1])]
+
+    def _blame_platform(self, frames: Sequence[Frame]) -> Blame:
+        line = next(filter(self._is_line, frames), frames[0] if frames else None)
+        native = self._native_frame(frames, None)
+        where = self._place(line) if line and line.library is None else native or (line and self._place(line))
+        owner = f"Python {self._python.version}" if self._python else "the system's libraries"
+        return Blame(Site(where or "an unknown place", owner), self._source(line) if line else None, native)
+
+    def _is_line(self, frame: Frame) -> bool:
+        return frame.library is None if self._python else bool(frame.file)
+
+    def _native_frame(self, inner: Sequence[Frame], culprit: Frame | None) -> str | None:
+        if culprit and culprit.library is not None:
+            # Allocation helpers from Python's and C++'s headers are inlined into an extension.
+            own = [frame for frame in inner if frame.library == culprit.library and "/include/" not in frame.file]
+            return self._place([*own, culprit][0]) if inner else None
+        others = (frame for frame in inner if frame.library and not _RUNTIME.fullmatch(Path(frame.library).name))
+        return next(map(self._place, others), None)
+
+    def _place(self, frame: Frame) -> str:
+        name = self._origin(frame).name
+        if not frame.library:
+            return f"{name}:{frame.line} in {frame.function}" if frame.file else frame.function
+        source = f" at {Path(frame.file).name}:{frame.line}" if frame.file else ""
+        return f"{frame.function}{source} in {Path(name).name}"
+
+    def _source(self, frame: Frame) -> tuple[Path, int] | None:
+        path = self._origin(frame).path
+        return (path, frame.line) if path and not frame.library else None
+
+    def _owner(self, frame: Frame) -> str:
+        return self._origin(frame).owner or ""
+
+    def _origin(self, frame: Frame) -> _Origin:
+        if frame.library is None and frame.file == "<string>":
+            # The text of `python -c`, or else the methods that dataclasses and their like generate.
+            return _Origin(frame.file, None if frame.function.startswith("__") else USER)
+        return self._origin_of(frame.library or frame.file, frame.library is not None)
+
+    def _find_origin(self, file: str, is_native: bool) -> _Origin:
+        python = self._python
+        # The C library's debug information has relative paths, and generated code has none.
+        if not file or file.startswith("<") or (is_native and not file.startswith("/") and not Path(file).exists()):
+            return _Origin(file)
+        path = Path(python.cwd if python else "", file)
+        if is_native and _RUNTIME.fullmatch(path.name):
+            return _Origin(path.name)
+        if crate := _CRATE.search(file):
+            return _Origin(file[crate.start(1) :], " ".join(crate.groups()), path)
+        for root in path.parents:
+            name = path.relative_to(root).as_posix()
+            owner = self._installed_in(root).get(name) or self._installed_in(root).get(_top_level(name))
+            if owner or root.name in _PACKAGE_FOLDERS:
+                return _Origin(name, owner or _top_level(name), path)
+        if python and path.is_relative_to(python.stdlib):
+            return _Origin(path.relative_to(python.stdlib).as_posix(), None, path)
+        if python and path.parent == python.executable.parent and not path.suffix:
+            return _Origin(path.name, None, path)  # a console script's stub
+        if not python and re.fullmatch(r"lib.*\.so.*", path.name) and file.startswith(_SYSTEM_FOLDERS):
+            return _Origin(path.name, path.name)
+        if file.startswith(_SYSTEM_FOLDERS) or (python and path.is_relative_to(python.stdlib.parent) and is_native):
+            return _Origin(path.name)
+        path = path.resolve()
+        return _Origin(str(path.relative_to(self._home) if path.is_relative_to(self._home) else path), USER, path)
+
+
+def source_line(path: Path, number: int) -> str | None:
+    with suppress(OSError, IndexError):
+        if number > 0 and path.is_file() and path.stat().st_size < _LARGEST_SOURCE_BYTES:
+            return decode(path.read_bytes()).split("\n")[number - 1].strip() or None
+    return None
+
+
+def _top_level(name: str) -> str:
+    return re.split(r"[/.]", name)[0]
+
+
+def _installed_in(root: Path) -> dict[str, str]:
+    """Names and versions, by file. Debian keeps no lists of files, so there it goes by top-level name."""
+    owners: dict[str, str] = {}
+    for distribution in distributions(path=[str(root)]):
+        if owner := _title(distribution):
+            files = [line.rsplit(",", 2)[0] for line in (distribution.read_text("RECORD") or "").splitlines()]
+            if not files and root.name in _PACKAGE_FOLDERS:
+                files = (distribution.read_text("top_level.txt") or "").split()
+            owners |= dict.fromkeys(files, owner)
+    return owners
+
+
+def _title(distribution: Distribution) -> str | None:
+    metadata = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+    fields = [re.search(rf"^{name}: *(\S+)", metadata, re.MULTILINE) for name in ("Name", "Version")]
+    return " ".join(field[1] for field in fields if field) or None

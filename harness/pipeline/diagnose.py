@@ -1,0 +1,126 @@
+"""`--diagnose`: runs each failed workload again under a profiler. Whatever goes wrong costs only the diagnosis."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from harness.diagnosis.explain import Evidence, explain
+from harness.diagnosis.native import Massif, is_native
+from harness.diagnosis.profile import NoProfile
+from harness.diagnosis.python import Memray, NoPython
+from harness.diagnosis.schedule import schedule, suspects
+from harness.formats.samples import load_recording
+from harness.formats.snapshots import read_snapshots
+from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.model.finding import Diagnosis
+from harness.model.plan import WorkloadPlan
+from harness.model.result import ProcessResult, WorkloadResult
+from harness.model.text import printable
+from harness.pipeline.profiled_run import ProfiledRun, Target
+from harness.pipeline.progress import Progress
+from harness.runner.secrets import Secrets
+from harness.runner.waiting import Waiter, signal_name
+
+_STACKS_SUFFIX = ".folded"
+_RESTARTED = "It starts anew in each round, so no stack can hold memory from one round to the next."
+
+
+def diagnose(plans: Sequence[WorkloadPlan], workloads: Sequence[WorkloadResult], folder: Path, waiter: Waiter) -> None:
+    """The workloads have been settled, and only their findings and diagnoses change."""
+    for plan, workload in zip(plans, workloads, strict=True):
+        _Diagnosing(plan, workload, folder, waiter).run()
+
+
+class _Diagnosing:
+    def __init__(self, plan: WorkloadPlan, workload: WorkloadResult, folder: Path, waiter: Waiter) -> None:
+        self._plan, self._workload, self._folder, self._waiter = plan, workload, folder, waiter
+        self._processes = {process.name: process for process in suspects(workload)}
+        self._plans = {process.name: process for process in plan.processes}
+        self._secrets = Secrets(plan.secrets)
+        self._without_python: list[str] = []
+
+    def run(self) -> None:
+        trouble = "The profiled run could not be made."
+        try:
+            self._profile({name: self._is_native(process) for name, process in self._processes.items()})
+            if self._without_python and shutil.which("valgrind"):
+                self._profile(dict.fromkeys(self._without_python, True))
+        except Exception as error:  # even a fault of our own must not cost the report
+            trouble = f"The diagnosis failed: {error!r}."
+        if self._waiter.signal is not None:
+            trouble = f"The diagnosis was cut short by {signal_name(self._waiter.signal)}."
+        for process in self._processes.values():
+            if process.diagnosis is None:
+                self._give_up(process, None, trouble)
+
+    def _is_native(self, process: ProcessResult) -> bool:
+        snapshots = read_snapshots((self._folder / str(process.samples)).with_suffix(SNAPSHOTS_SUFFIX))
+        return is_native(self._plans[process.name], self._plan, snapshots)
+
+    def _profile(self, natives: dict[str, bool]) -> None:
+        """`natives` says of each process to profile whether it needs massif."""
+        if not natives or self._waiter.signal is not None:
+            return
+        with tempfile.TemporaryDirectory(prefix="harness-", dir=_disk_folder(), ignore_cleanup_errors=True) as scratch:
+            targets = []
+            for number, (name, native) in enumerate(natives.items()):
+                try:
+                    targets.append(self._target(self._processes[name], native, Path(scratch, str(number))))
+                except NoProfile as reason:
+                    self._give_up(self._processes[name], None, str(reason))
+            if not targets:
+                return
+            run = ProfiledRun(self._plan, self._workload.duration_s or 0, targets, Path(scratch), self._waiter)
+            with Progress(1).showing(run.running):
+                run.run(then=lambda: self._conclude(run))
+            if run.running.result.reason and self._waiter.signal is None:
+                for target in targets:
+                    if diagnosis := self._processes[target.name].diagnosis:
+                        diagnosis.message += f" The profiled run ended early: {run.running.result.reason}"
+
+    def _target(self, process: ProcessResult, native: bool, folder: Path) -> Target:
+        recording = load_recording(self._folder, process)
+        if recording is None or process.restarts_each_round:
+            raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
+        timing = schedule(process, recording, self._workload.rounds)
+        share = timing.warmup_s / (timing.warmup_s + timing.expected_s or 1)
+        return Target(process.name, timing, Massif(folder, share) if native else Memray(folder, timing.expected_s))
+
+    def _conclude(self, run: ProfiledRun) -> None:
+        for target in run.targets:
+            process, profiler = self._processes[target.name], target.profiler.name
+            try:
+                profiles = target.profiles()
+            except NoProfile as reason:
+                advice = ""
+                if isinstance(reason, NoPython) and not self._plans[target.name].pid:
+                    self._without_python.append(target.name)
+                    advice = "" if shutil.which("valgrind") else "A native program needs valgrind on the PATH."
+                self._give_up(process, profiler, " ".join(filter(None, [str(reason), advice, *run.remarks])))
+                continue
+            evidence = Evidence(profiler, profiles, target.memory_curve, target.schedule.rate, self._plan.folder)
+            explanation = explain(process, evidence, self._clean)
+            process.findings, process.diagnosis = explanation.findings, explanation.diagnosis
+            process.diagnosis.message = self._clean(" ".join([process.diagnosis.message, *run.remarks]))
+            if explanation.folded:
+                stacks = Path(str(process.samples)).with_suffix(_STACKS_SUFFIX)
+                (self._folder / stacks).write_text(explanation.folded, encoding="utf-8")
+                process.diagnosis.stacks = stacks.as_posix()
+
+    def _give_up(self, process: ProcessResult, profiler: str | None, reason: str) -> None:
+        process.diagnosis = Diagnosis(profiler=profiler, message=self._clean(f"No diagnosis. {reason}"))
+
+    def _clean(self, text: str) -> str:
+        return printable(self._secrets.redact(text))
+
+
+def _disk_folder() -> str:
+    """Captures on a file system in memory would count as the workload's growth."""
+    mounts = sorted(psutil.disk_partitions(all=True), key=lambda mount: -len(mount.mountpoint))
+    usual = tempfile.gettempdir()
+    kind = next((mount.fstype for mount in mounts if Path(usual).is_relative_to(mount.mountpoint)), None)
+    return "/var/tmp" if kind == "tmpfs" and os.access("/var/tmp", os.W_OK) else usual
