@@ -4,7 +4,11 @@ Usage: python benchmarks/dask_tasks.py
 """
 
 import csv
+import os
+import signal
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -36,22 +40,34 @@ def original(client: Client, path: Path) -> Iterator[None]:
     yield
 
 
-def trial(tracker: Tracker, path: Path) -> float:
-    """Runs the tasks of known size, and returns the seconds that many tiny ones then take."""
+TRACKERS: dict[str, Tracker] = {"none": lambda *_: nullcontext(), "track_tasks": track_tasks, "dask-memusage": original}
+
+
+def trial(tracker: str, path: str) -> None:
+    """Runs the tasks of known size, and prints the seconds that many empty ones then take."""
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
-        wait(client.map(hold, [40] * 4, [0.1] * 4, pure=False))
-        with tracker(client, path):
-            wait(
-                [
-                    client.submit(hold, *kind, key=f"hold-{kind[0]}-{kind[1]}-{n}")
-                    for n in range(REPEATS)
-                    for kind in KINDS
-                ]
-            )
-            began = time.monotonic()
-            wait(client.map(abs, range(TINY_TASKS)))
-            return time.monotonic() - began
+    client = Client(LocalCluster(n_workers=2, threads_per_worker=1, **local))
+    wait(client.map(hold, [40] * 4, [0.1] * 4, pure=False))
+    with TRACKERS[tracker](client, Path(path)):
+        wait(
+            [client.submit(hold, *kind, key=f"hold-{kind[0]}-{kind[1]}-{n}") for n in range(REPEATS) for kind in KINDS]
+        )
+        began = time.monotonic()
+        wait(client.map(abs, range(TINY_TASKS)))
+        seconds = time.monotonic() - began
+    print(seconds, flush=True)
+
+
+def isolated_trial(tracker: str, path: Path) -> float:
+    """dask-memusage never stops polling, and holds up its cluster's shutdown. So each trial is a process that we end."""
+    command = [sys.executable, __file__, tracker, path]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    ) as process:
+        try:
+            return float(process.stdout.readline())
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def score(path: Path) -> tuple[int, int]:
@@ -67,16 +83,11 @@ def score(path: Path) -> tuple[int, int]:
 
 
 def main() -> None:
-    trackers: dict[str, Tracker] = {
-        "none": lambda *_: nullcontext(),
-        "track_tasks": track_tasks,
-        "dask-memusage": original,
-    }
-    seconds: dict[str, list[float]] = {name: [] for name in trackers}
+    seconds: dict[str, list[float]] = {name: [] for name in TRACKERS}
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(TRIALS):
-            for name, tracker in trackers.items():
-                seconds[name].append(trial(tracker, Path(scratch, f"{name}-{number}.csv")))
+            for name in TRACKERS:
+                seconds[name].append(isolated_trial(name, Path(scratch, f"{name}-{number}.csv")))
         total = TRIALS * REPEATS * len(KINDS)
         print(f"| tool | tasks with figures, of {total} | within 5 MiB | time for empty tasks |\n|" + " --- |" * 4)
         for name in ("track_tasks", "dask-memusage"):
@@ -86,4 +97,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    trial(*sys.argv[1:]) if sys.argv[1:] else main()

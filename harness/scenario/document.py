@@ -92,6 +92,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
         return f"{problem}; flatten it"
     if "\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
         remedy = "there is a no-break space here, as from a web page; use plain spaces"
+    elif "'`'" in problem:
+        remedy = "remove the ``` lines of Markdown, or quote a value that starts with `"
     elif "escape" in problem:
         remedy = "put a value with backslashes in 'single quotes'"
     elif "alias" in problem or "alias" in (error.context or ""):

@@ -4,6 +4,7 @@ A bad value adds a slip to the scope and becomes a stand-in, so that validation 
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from signal import Signals
@@ -198,9 +199,10 @@ def _parse_switch(text: str) -> bool:
 
 
 def _parse_name(text: str) -> str:
-    if not text.strip() or not text.isprintable() or len(text) > 200:
-        raise ValueError("write one line of 1 to 200 printable characters")
-    return text.strip()
+    name = text.replace("\xa0", " ").strip()
+    if not name or len(name) > 200 or any(unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") for each in name):
+        raise ValueError("write one line of 1 to 200 characters")
+    return name
 
 
 def parse_regex(text: str) -> re.Pattern[str]:

@@ -49,7 +49,7 @@ def _peek(node: Node, key: str, scope: Scope) -> str | None:
     """A value that is needed before validation, which will report its slips."""
     value = node.get(key) if isinstance(node, Table) else None
     template = replace(scope, slips=[]).known(value) if isinstance(value, Text) else None
-    return None if template is None else repr(template).strip()
+    return None if template is None else repr(template).replace("\xa0", " ").strip()
 
 
 def _combinations(node: Node, scope: Scope) -> Iterator[dict[str, Text]]:

@@ -139,6 +139,10 @@ def test_files_as_windows_saves_them_read_the_same(load, encoding):
     assert load(("name: Café\n" + one(CLIENT)).replace("\n", "\r\n").encode(encoding)).name == "Café"
 
 
+def test_a_name_may_be_pasted_from_a_web_page(load):
+    assert load("name: Team\xa0\U0001f469\u200d\U0001f4bb\n" + one(CLIENT)).name == "Team \U0001f469\u200d\U0001f4bb"
+
+
 @pytest.mark.parametrize(
     ("only", "names"),
     [(["w[b]"], ["w[b]"]), (["w"], ["w[a]", "w[b]"]), (["*[?]"], ["w[a]", "w[b]"]), (["v", "w[a]"], ["w[a]", "v"])],
