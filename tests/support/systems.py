@@ -81,12 +81,10 @@ def running(scenario, folder, *options):
 
 
 def run_system(name, folder, *options):
-    run = SystemRun(SYSTEMS / name / "scenario.yaml", folder, options)
-    try:
+    """Fails if any process outlives the run."""
+    with running(SYSTEMS / name / "scenario.yaml", folder, *options) as run:
         run.watch()
-    finally:
-        run.harness.kill()
-        run.harness.wait()
+        assert run.started and not run.left
     return run
 
 
@@ -95,5 +93,4 @@ def assert_sound(run):
     assert run.code == 0, run.output
     assert {workload["status"] for workload in run.result["workloads"]} == {"pass"}, run.output
     assert any(workload["control"] for workload in run.result["workloads"])
-    assert run.started and not run.left
     assert not run.beyond_loopback

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.systems
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return run_system("openfl", tmp_path_factory.mktemp("openfl"))
+    return run_system("openfl", tmp_path_factory.mktemp("openfl"), "--diagnose")
 
 
 def test_the_healthy_workloads_pass_and_the_control_is_caught(run):
@@ -29,6 +29,12 @@ def test_only_the_collaborators_of_the_control_grow(run):
     statuses = {process["name"]: process["status"] for process in run.named("keeps-weights")["processes"]}
     assert statuses.pop("aggregator") != "fail"
     assert statuses == {"collaborator-1": "fail", "collaborator-2": "fail"}
+
+
+def test_the_first_finding_is_the_line_that_keeps_the_weights(run):
+    for name in ("collaborator-1", "collaborator-2"):
+        first = run.member("keeps-weights", name)["findings"][0]
+        assert first["where"].startswith("federation.py:") and "self.history.append" in first["source_line"]
 
 
 @pytest.mark.parametrize("workload", ["federation", "keeps-weights"])

@@ -2,18 +2,25 @@ name: OpenFL
 cadence: weekly
 description: |
   An aggregator and two collaborators train a model with 1 MB of weights for ${{ vars.rounds }} rounds.
-  Each member is judged by the round. OpenFL's own memory logs are kept as artifacts.
+  Each member really grows, by about 20 KB a round and faster at first; 150 KB a round is allowed.
+  OpenFL's own memory logs are kept as artifacts.
 
 vars:
   rounds: 80  # for a soak: --set rounds=5000
   control_rounds: 25
+
+checks:
+  memory: {growth: 150KB/round}
 
 workloads:
   - &federation
     name: federation
     rounds: {count: "${{ vars.rounds }}", marker: &marker 'Saving round \d+', from: aggregator, timeout: 2m}
     abort_above: 2GiB
-    env: {OPENBLAS_NUM_THREADS: 1}
+    env:
+      OPENBLAS_NUM_THREADS: 1
+      # Large buffers go straight back to the system. Otherwise glibc's arenas wander by 15 MB for hundreds of rounds.
+      MALLOC_MMAP_THRESHOLD_: 131072
     setup:
       - &built {command: "test -e .venv/built || { echo No environment yet: run make systems.; exit 1; }", shell: true}
       - .venv/bin/python prepare.py ${{ workdir }} ${{ rounds }} ${{ ports.aggregator }} Runner
