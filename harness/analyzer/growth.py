@@ -33,6 +33,7 @@ FLOOR_COUNT = 4
 
 # A cache that is half way to level at the end of this run is level by two thirds of one this many times as long.
 _LONGER = 3
+_MOST_OF_IT = 0.7
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,14 @@ def check_growth(
         return nothing_to_judge(rule, f"the limit is by the {rule.per}, and this recording has no {lacks}")
     evidence = Evidence(curve.values)
     tree = _judge(rule, curve, evidence, lengths, setting.looks)
-    culprit = _growing_member(rule, members, setting)
-    if culprit is not None:
-        return _describe(rule, culprit, tree, setting, None)
+    if growing := _growing_members(rule, members, setting):
+        most = max(growing, key=lambda judged: judged.trend.rate)
+        # Where several workers leak alike, one worker's rate would understate it.
+        if len(growing) > 1 and tree.status is Status.FAIL and most.trend.rate < _MOST_OF_IT * tree.trend.rate:
+            check = _describe(rule, tree, tree, setting, None)
+            check.message += f" {len(growing):,} of its processes grow, {most.member} the most."
+            return check
+        return _describe(rule, most, tree, setting, None)
     if tree.status is not Status.PASS or brief:
         return _describe(rule, tree, tree, setting, None)
 
@@ -107,8 +113,8 @@ def _judge(
     return _Judged(curve, trend, status, lengths)
 
 
-def _growing_member(rule: Rule, members: Sequence[tuple[str, Series]], setting: Setting) -> _Judged | None:
-    """The one that grows most. Each is one more chance of a false alarm, so each needs clearer evidence."""
+def _growing_members(rule: Rule, members: Sequence[tuple[str, Series]], setting: Setting) -> list[_Judged]:
+    """Each is one more chance of a false alarm, so each needs clearer evidence."""
     growing = []
     for name, series in members:
         curve = make_curve(series, setting.axis)
@@ -117,7 +123,7 @@ def _growing_member(rule: Rule, members: Sequence[tuple[str, Series]], setting: 
             judged = _judge(rule, curve, Evidence(curve.values), lengths, setting.looks * (len(members) + 1) ** 2)
             if judged.status is Status.FAIL:
                 growing.append(replace(judged, member=name))
-    return max(growing, key=lambda judged: judged.trend.rate, default=None)
+    return growing
 
 
 def _smallest(fails_with: Callable[[float], bool], guess: float) -> float:

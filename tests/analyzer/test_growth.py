@@ -234,3 +234,9 @@ def test_a_run_goes_on_only_until_it_is_sure():
 def test_more_looks_need_more_evidence():
     healthy = recording(memory(pool(4, 2)))
     assert check(healthy, looks=1000).detectable > check(healthy).detectable
+
+
+def test_workers_that_leak_alike_give_the_rate_of_the_whole_tree():
+    together = check(tree(memory(50 * X), first=memory(24 * X), second=memory(26 * X)))
+    assert together.value == pytest.approx(check(recording(memory(50 * X))).value)
+    assert "2 of its processes grow, second the most" in together.message
