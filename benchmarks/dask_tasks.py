@@ -59,7 +59,7 @@ def trial(tracker: str, path: str) -> None:
 
 
 def isolated_trial(tracker: str, path: Path) -> float:
-    """dask-memusage never stops polling, and holds up its cluster's shutdown. So each trial is a process that we end."""
+    """dask-memusage never stops polling, and holds up its cluster's shutdown, so each trial is a process."""
     command = [sys.executable, __file__, tracker, path]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,8 @@ def watch_command(argv: Sequence[str], options: WatchOptions) -> int:
     )
 
     def measure(result: WorkloadResult, folder: Path, waiter: Waiter, live: LiveRun) -> None:
+        if sys.stderr.isatty():
+            Printer(stderr=True).line(f"Recording into {folder.parent}. Ctrl-C ends the command, and judges it.")
         WorkloadRun(plan, result, folder, waiter, Hooks(on_begin=live.save)).run()
         gather(plan, result, folder.parent)
 
