@@ -84,8 +84,8 @@ class _Trial:
         self._heap = Heap()
         spare_fds = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - (read_own().fds or 0)
         self._curves = (
-            _Curve("memory", 2 * KB, 512 * MB),  # the live heap
-            _Curve("memory", 2 * KB, 512 * MB),  # resident memory, which also has what bypasses malloc
+            _Curve("memory", 2 * KB, 256 * MB),  # the live heap
+            _Curve("memory", 2 * KB, 256 * MB),  # resident memory, which also has what bypasses malloc
             _Curve("fds", 1, min(256, spare_fds / 2) if spare_fds > 0 else 256),
             _Curve("threads", 1, 256),
         )

@@ -3,6 +3,7 @@
 import signal
 from pathlib import Path
 
+from harness.model.units import plural
 from harness.runner.supervised import Launch, Supervised
 from harness.runner.waiting import signal_name
 from harness.sampler import procfs
@@ -33,6 +34,12 @@ class OomCounter:
 
     def __init__(self) -> None:
         self._before = _oom_kills()
+
+    def notes(self) -> list[str]:
+        """The victim may be a worker, whose parent just goes on."""
+        kills = _oom_kills()[0] - self._before[0]
+        victims = plural(kills, "process", "processes")
+        return [f"Meanwhile the kernel killed {victims} in this control group for lack of memory."] if kills else []
 
     def explain(self, exit_code: int | None) -> str:
         """More of that sentence, or nothing."""

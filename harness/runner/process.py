@@ -125,13 +125,24 @@ class ManagedProcess:
         if has_ended and supervised.exit_code not in self.plan.exit_codes:
             self.is_running = self.plan.pid is not None  # what a failed launcher started may still need stopping
             self._note_exit(supervised)
-            raise self.blame(describe_ending(supervised, self._launch) + self._oom.explain(supervised.exit_code))
+            raise self._blame_for_crash(supervised)
         if self.plan.pid:
             # A client's launcher is waited for, since it has the exit code.
             has_ended = self._sampler.is_gone(self.recorder) and (has_ended or self.plan.role == "server")
         if has_ended:
-            self.note_end()
+            self._note_end()
         return has_ended
+
+    def _blame_for_crash(self, supervised: Supervised) -> Broken:
+        return self.blame(describe_ending(supervised, self._launch) + self._oom.explain(supervised.exit_code))
+
+    def note_stop(self) -> None:
+        """It may have crashed just before it was told to stop."""
+        assert self.supervised is not None
+        self._note_end()
+        is_bad = self.supervised.exit_code not in (None, *self.plan.exit_codes)
+        if is_bad and not (self.supervised.was_asked_to_stop or self.plan.foreground or self.result.error):
+            self._blame_for_crash(self.supervised)
 
     def blame_for_leaving(self) -> Broken:
         assert self.supervised is not None
@@ -141,7 +152,7 @@ class ManagedProcess:
         hint = "If it only launches the server, name the real process with `pid:`"
         return self.blame(f"{ending} before the workload was done. {hint if self.supervised.survivors() else ''}")
 
-    def note_end(self) -> None:
+    def _note_end(self) -> None:
         assert self.supervised is not None
         self.is_running = False
         self._note_exit(self.supervised)

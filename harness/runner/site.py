@@ -57,13 +57,8 @@ class Site:
         shutil.rmtree(self._workdir, ignore_errors=True)
         if self._artifacts.is_dir() and not any(self._artifacts.iterdir()):
             self._artifacts.rmdir()
-        return list_artifacts(self.folder)
-
-
-def list_artifacts(folder: Path) -> list[str]:
-    files = sorted(path for path in (folder / "artifacts").rglob("*") if path.is_file() and not path.is_symlink())
-    names = (path.relative_to(folder.parent).as_posix() for path in files)
-    return [name for name in names if name.isprintable()][:_MOST_ARTIFACTS]
+        files = sorted(path for path in self._artifacts.rglob("*") if path.is_file() and not path.is_symlink())
+        return [name for name in map(self.relative, files) if name.isprintable()][:_MOST_ARTIFACTS]
 
 
 def _free_ports(slots: tuple[str, ...]) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ from harness.model.units import format_duration, plural
 from harness.runner.errand import Errand
 from harness.runner.process import ManagedProcess
 from harness.runner.site import Site
-from harness.runner.supervised import Supervised
+from harness.runner.supervised import Supervised, Target
 from harness.runner.waiting import Waiter, in_seconds
 from harness.sampler.psutil_tree import describe, is_alive
 
@@ -37,7 +37,7 @@ def stop(processes: Sequence[ManagedProcess], site: Site, longest_grace_s: float
     for process in sorted(running, key=deadlines.__getitem__):
         notes += _await_stop(process, errands[process], deadlines[process], site.waiter)
     for process in running:
-        process.note_end()
+        process.note_stop()
     return notes + sweep_processes(processes, site.waiter)
 
 
@@ -45,11 +45,13 @@ def _ask_to_stop(process: ManagedProcess, site: Site) -> Errand | None:
     assert process.supervised is not None
     how = process.plan.stop
     if how.command:
+        process.supervised.signal(0, "root")  # sends nothing, but whatever exit follows is now of our making
         return Errand(
             site.launch(how.command, process.plan), site.waiter.wake, process.log.write if process.log else None
         )
     # A shell passes no signal on. Any other program is left to stop its own workers, in its own order.
-    process.supervised.signal(how.signal, "group" if process.plan.command.shell else "root")
+    target: Target = "all" if process.plan.pid else "group" if process.plan.command.shell else "root"
+    process.supervised.signal(how.signal, target)
     return None
 
 
@@ -67,7 +69,12 @@ def _await_stop(process: ManagedProcess, errand: Errand | None, deadline: float,
         while is_alive(real) and in_seconds(0) < min(deadline, waiter.signalled_at + STOPPED_AFTER_SIGNAL_S):
             waiter.wait(lambda: False, in_seconds(_POLL_S))
         supervised.signal(signal.SIGTERM, "root")
-    if not waiter.wait(lambda: supervised.has_ended, deadline, after_signal_s=STOPPED_AFTER_SIGNAL_S):
+
+    def has_stopped() -> bool:
+        """A launcher's daemon is our descendant, and gets the whole grace too."""
+        return supervised.is_empty if real and not errand else supervised.has_ended
+
+    if not waiter.wait(has_stopped, deadline, after_signal_s=STOPPED_AFTER_SIGNAL_S):
         notes.append(
             f"{name} did not stop in time (grace: {format_duration(process.plan.stop.grace_s)}) and was killed."
         )

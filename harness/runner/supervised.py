@@ -55,6 +55,7 @@ class Supervised:
         self.failure: str | None = None  # why it could not be started, or was lost
         self.exit_code: int | None = None  # set only when all of its output has been passed on
         self.usage: tuple[int, int] | None = None
+        self.was_asked_to_stop = False  # before it exited
         self.is_empty = False  # nothing of its tree is left
         self._wake, self._on_output, self._on_start = wake, on_output, on_start
         self._root: psutil.Process | None = None
@@ -147,7 +148,7 @@ class Supervised:
                 self._root = root if root.ppid() == self._supervisor.pid else None
         elif "exited" in event:
             self._drain()
-            self.usage, self.exit_code = tuple(event["usage"]), event["exited"]
+            self.usage, self.was_asked_to_stop, self.exit_code = tuple(event["usage"]), event["asked"], event["exited"]
         elif "failed" in event:
             self.failure = f"could not be started ({event['failed']})"
         else:

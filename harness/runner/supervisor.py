@@ -29,7 +29,7 @@ class Supervisor:
         self._channel = channel
         self._received = b""
         self._root: int | None = None  # until it is reaped
-        self._empty = False
+        self._empty = self._was_asked_to_stop = False
         self._sweep: tuple[int, set[int]] | None = None  # a signal for every child, and those who have had it
         self._wakeup, wakeup_end = os.pipe()
         os.set_inheritable(channel, False)
@@ -70,6 +70,8 @@ class Supervisor:
             for request in map(json.loads, lines):
                 if "release" in request:
                     return True
+                self._tend()  # an exit that came first is not of our making
+                self._was_asked_to_stop = True
                 self._signal(request["signal"], request["to"])
             self._tend()
             timeout = _ADOPTION_POLL_S if self._sweep and not self._empty else None
@@ -113,7 +115,8 @@ class Supervisor:
                 ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
                 peak_rss = usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > ours else 0
                 faults = usage.ru_minflt + usage.ru_majflt
-                self._send(exited=os.waitstatus_to_exitcode(status), usage=[peak_rss, faults])
+                code = os.waitstatus_to_exitcode(status)
+                self._send(exited=code, usage=[peak_rss, faults], asked=self._was_asked_to_stop)
 
     def _children(self) -> set[int]:
         me = os.getpid()

@@ -13,7 +13,7 @@ from harness.model.text import printable
 from harness.model.units import format_duration, format_size, plural
 from harness.runner import stopping
 from harness.runner.clock import RoundClock, look_times
-from harness.runner.endings import Broken
+from harness.runner.endings import Broken, OomCounter
 from harness.runner.process import ManagedProcess
 from harness.runner.readiness import await_ready, follow_launcher
 from harness.runner.segments import describe_left_segments, list_segments
@@ -26,7 +26,7 @@ from harness.sampler.loop import Sampler
 _LAST_MARKER_WAIT_S = 10.0  # after the clients have ended, where rounds have no time limit of their own
 _LAST_ROUND_LAG_S = 2.0
 _RUNAWAY_GRACE_S = 0.5
-_TEARDOWN_S = 600.0
+_SHORTEST_TEARDOWN_S, _LONGEST_TEARDOWN_S = 10.0, 600.0
 _MOST_NOTES = 20
 
 
@@ -79,14 +79,14 @@ class WorkloadRun:
             self.result.status, self.result.reason = Status.ERROR, f"Could not prepare its folders: {error}."
             return
         self._sampler = Sampler(self.plan.interval_s, self._waiter.wake, self.plan.abort_above_bytes)
-        segments, steps = list_segments(), Steps(self._site)
+        segments, steps, oom = list_segments(), Steps(self._site), OomCounter()
         try:
             self._attempt(lambda: self._work(steps))
         finally:
             self._attempt(self._stop)
             self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
-            self.result.notes += steps.close() + describe_left_segments(segments)
+            self.result.notes += steps.close() + describe_left_segments(segments) + oom.notes()
             self._conclude(time.monotonic() - began)
 
     def _attempt(self, stage: Callable[[], None]) -> None:
@@ -244,9 +244,12 @@ class WorkloadRun:
         for group in groups:
             self.result.notes += stopping.stop(group, self._site, _RUNAWAY_GRACE_S if self.result.aborted else NEVER)
 
+        if not self._problems:
+            self._problems += filter(None, (process.result.error for process in self.processes))
+
     def _tear_down(self, steps: Steps) -> None:
         self._phase = "tearing down"
-        deadline = in_seconds(min(self.plan.timeout_s or NEVER, _TEARDOWN_S))
+        deadline = in_seconds(min(max(self.plan.timeout_s or NEVER, _SHORTEST_TEARDOWN_S), _LONGEST_TEARDOWN_S))
 
         def wait(condition: Callable[[], bool]) -> None:
             self._waiter.wait(condition, deadline, after_signal_s=stopping.TORN_DOWN_AFTER_SIGNAL_S)

@@ -10,7 +10,7 @@ from harness.sampler import procfs
 from harness.sampler.budget import Budget
 from harness.sampler.proc_member import HighWater, ProcMember
 from harness.sampler.shared_pages import SharedPages
-from harness.sampler.tree import Reading
+from harness.sampler.tree import Notes, Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
@@ -20,7 +20,7 @@ _SEARCH_SAVINGS_S = 0.1
 
 class ProcTree:
     def __init__(self, root: int, adopter: int | None, descend: bool) -> None:
-        self.notes: dict[str, None] = {}
+        self.notes = Notes()
         self._adopter = adopter
         self._descend = descend
         self._high_water = HighWater()
@@ -82,7 +82,7 @@ class ProcTree:
             if member.fds is not None:
                 fds = (fds or 0) + member.fds
             elif not member.gone:
-                self.notes[f"The harness may not count the descriptors of {member.name}."] = None
+                self.notes.add(f"The harness may not count the descriptors of {member.name}.")
         marks.bound = max(marks.bound, memory)
         return Reading(memory, rss, fds, threads, marks.bound)
 
@@ -145,7 +145,7 @@ class ProcTree:
                 paths += [] if member.is_newborn else member.open_files()
                 readable = True
             except PermissionError:
-                self.notes[f"The harness may not list the open files of {member.name}."] = None
+                self.notes.add(f"The harness may not list the open files of {member.name}.")
         return count_matches(paths, patterns) if readable else None
 
     def peak_at_exit(self, peak_rss: int, faults: int) -> int:

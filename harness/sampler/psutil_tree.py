@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from harness.model.names import count_matches
-from harness.sampler.tree import Reading, member_name
+from harness.sampler.tree import Notes, Reading, member_name
 
 
 class PsutilMember:
@@ -43,9 +43,8 @@ def is_alive(process: psutil.Process) -> bool:
 
 class PsutilTree:
     def __init__(self, root: int, adopter: int | None, descend: bool) -> None:
-        self.notes = {
-            "Measured through psutil: spikes between samples and pages shared by children are not seen.": None
-        }
+        self.notes = Notes()
+        self.notes.add("Measured through psutil: spikes between samples and pages shared by children are not seen.")
         try:
             self._root = PsutilMember(psutil.Process(root), float("-inf"))
             self._top = psutil.Process(adopter or root) if descend else None
@@ -79,7 +78,7 @@ class PsutilTree:
             facts = process.as_dict(wanted)
             sizes = process.memory_info()  # last, so that all the above is from before any exit
         except psutil.AccessDenied:
-            self.notes[f"The harness may not read {member.name}; it is missing from the totals."] = None
+            self.notes.add(f"The harness may not read {member.name}; it is missing from the totals.")
             return False
         except psutil.Error:
             return False
@@ -90,7 +89,7 @@ class PsutilTree:
         if full := facts.get("memory_full_info"):
             member.own = min(member.own, full.uss)
         elif member is not self._root:
-            self.notes[f"The harness may not read the memory map of {member.name}, so all of its pages count."] = None
+            self.notes.add(f"The harness may not read the memory map of {member.name}, so all of its pages count.")
         return True
 
     def count_open_files(self, patterns: list[re.Pattern[str]]) -> list[int] | None:

@@ -21,7 +21,7 @@ from harness.sampler.gpu import DEVICE_TOTAL_NOTE, Gpus
 from harness.sampler.machine_memory import memory_and_swap_in_use
 from harness.sampler.proc_tree import ProcTree
 from harness.sampler.snapshots import Snapshots
-from harness.sampler.tree import Reading, Tree
+from harness.sampler.tree import Notes, Reading, Tree
 
 _FLUSH_S, _FLUSH_SHARE = 0.9, 0.125  # the most that a kill of the harness can lose, in seconds and of the whole
 _MACHINE_S = 5.0
@@ -30,7 +30,6 @@ _LONG_LIVED_S = 1.0
 _MEMBER_SAMPLES, _LONGEST_MEMBER_GAP_S = 50, 10.0
 # A fall to under this share, this close to the exit, is the program's teardown.
 _TEARDOWN_SHARE, _TEARDOWN_S, _MOST_TAKEN_BACK = 0.98, 0.3, 64
-_MOST_NOTES = 10
 _PEAK_CELL = len(BASE_COLUMNS)
 
 
@@ -49,7 +48,7 @@ class Recorder:
         self.tree: Tree | None = None
         self.reading: Reading | None = None  # the latest, while there is a tree
         self.origin: float | None = None  # when the first tree began
-        self.notes: dict[str, None] = {}
+        self.notes = Notes()
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
         self._gpus = gpus
         self._has_rounds = has_rounds
@@ -134,10 +133,10 @@ class Recorder:
         if reading is None:
             return ""
         if reading.is_device_total:
-            self.notes[DEVICE_TOTAL_NOTE] = None
+            self.notes.add(DEVICE_TOTAL_NOTE)
         elif self._gpu_is_device_total:
             # NVML shows the process after all, now that it uses the GPU. The totals so far were not its own.
-            del self.notes[DEVICE_TOTAL_NOTE]
+            self.notes.pop(DEVICE_TOTAL_NOTE, None)
             self._samples.blank_column(_PEAK_CELL + 1 + len(MACHINE_COLUMNS))
             self._recent.clear()
         self._gpu_is_device_total = reading.is_device_total
@@ -149,7 +148,8 @@ class Recorder:
             return
         if exited and self.reading:
             self._amend_the_end(self.tree.peak_at_exit(*usage) if usage else self.reading.peak)
-        self.notes |= dict.fromkeys(map(self._redact, list(self.tree.notes)[: max(_MOST_NOTES - len(self.notes), 0)]))
+        for note in self.tree.notes:
+            self.notes.add(self._redact(note))
         self.tree.close()
         self.tree = self.reading = None
         self.flush()

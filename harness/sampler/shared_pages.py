@@ -10,6 +10,7 @@ from collections.abc import Collection
 from harness.sampler import procfs
 from harness.sampler.budget import Budget
 from harness.sampler.proc_member import ProcMember
+from harness.sampler.tree import Notes
 
 _CPU_SHARE = 0.01
 _SAVINGS_S = 0.1
@@ -20,7 +21,7 @@ _CONFIRMED_BYTES, _CONFIRMED_DISCOUNT = 100_000, 4
 
 
 class SharedPages:
-    def __init__(self, notes: dict[str, None]) -> None:
+    def __init__(self, notes: Notes) -> None:
         self.count_is_owed = False
         self._notes = notes
         self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
@@ -100,15 +101,15 @@ class SharedPages:
         try:
             rollup = procfs.parse_sizes(procfs.read(f"{member.folder}/smaps_rollup"))
         except PermissionError:
-            self._notes[
+            self._notes.add(
                 f"The harness may not read the memory map of {member.name}, "
                 "so the pages that it shares with others are estimated from its resident size."
-            ] = None
+            )
             return None
         except OSError:
             return None
         if rollup and b"Pss_Anon" not in rollup:
-            self._notes["This kernel does not say which pages are shared, so that is estimated."] = None
+            self._notes.add("This kernel does not say which pages are shared, so that is estimated.")
         return rollup if b"Pss_Anon" in rollup else None
 
 

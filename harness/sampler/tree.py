@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|bash|sh|dash)[\d.]*")
 _KERNEL_NAME_LENGTH = 15
+_MOST_NOTES = 10
 
 
 class Reading(NamedTuple):
@@ -16,6 +17,14 @@ class Reading(NamedTuple):
     fds: int | None
     threads: int
     peak: int  # a lower bound on the highest `memory` so far
+
+
+class Notes(dict[str, None]):
+    """Sentences for the report, each once, and only a few however many processes come and go."""
+
+    def add(self, sentence: str) -> None:
+        if len(self) < _MOST_NOTES:
+            self[sentence] = None
 
 
 class Member(Protocol):
@@ -31,7 +40,7 @@ class Member(Protocol):
 
 
 class Tree(Protocol):
-    notes: dict[str, None]  # an ordered set of sentences for the report
+    notes: Notes
 
     @property
     def members(self) -> Collection[Member]: ...

@@ -186,6 +186,35 @@ def test_pid_follows_a_launcher_and_only_the_stop_command_stops_the_real_process
     assert stranger.wait(cli.PATIENCE_S) == 0
 
 
+def test_a_launchers_own_daemon_gets_the_stop_signal_and_is_no_leftover(tmp_path):
+    daemon = """
+        import signal
+        if os.fork():
+            os._exit(0)
+        os.setsid()
+        signal.signal(signal.SIGUSR1, lambda *_: (print("stopped"), os._exit(0)))
+        open("daemon.pid", "w").write(str(os.getpid()))
+    """
+    launcher = server(daemon, pid={"file": "daemon.pid"}, stop={"signal": "USR1"})
+    done = run(tmp_path, {"servers": [launcher], "clients": [client()]})
+    assert (done.code, done.log("server"), done.workload["notes"]) == (0, "stopped\n", [])
+
+
+def test_a_server_that_crashes_as_the_last_client_leaves_is_an_error(tmp_path):
+    crashing = server("open('server.pid', 'w').write(str(os.getpid())); print('up')", ready={"log": "up"})
+    last_act = """
+        import select
+        measured(2)
+        os.kill(pid := int(open("server.pid").read()), 11)
+        try:
+            select.select([os.pidfd_open(pid)], [], [])
+        finally:
+            os._exit(0)
+    """
+    done = run(tmp_path, {"servers": [crashing], "clients": [client(last_act)]})
+    assert (done.code, done.workload["reason"]) == (3, "server was killed by SIGSEGV.")
+
+
 def test_a_pid_file_that_is_older_than_its_process_is_not_believed(tmp_path, stranger):
     (tmp_path / "old.pid").write_text(str(stranger.pid))
     os.utime(tmp_path / "old.pid", (0, 0))

@@ -167,6 +167,31 @@ def test_a_segment_left_in_dev_shm_is_reported_and_never_deleted(tmp_path):
         segment.unlink(missing_ok=True)
 
 
+@pytest.fixture
+def small_control_group():
+    """The file through which a process joins a new group, below our own, that may use 200 MB."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    top, limit = ("memory", "memory.limit_in_bytes") if "memory" in groups else ("", "memory.max")
+    group = Path("/sys/fs/cgroup", top, groups.get(top, "").lstrip("/"), f"harness-test-{uuid.uuid4().hex}")
+    try:
+        group.mkdir()
+    except OSError:
+        pytest.skip("needs the right to make a control group")
+    try:
+        if not (group / limit).exists() or psutil.swap_memory().total:
+            pytest.skip("needs the memory controller, and no swap")
+        (group / limit).write_text("200000000")
+        yield group / "cgroup.procs"
+    finally:
+        cli.wait_for(lambda: not (group / "cgroup.procs").read_text())
+        group.rmdir()
+
+
+def test_a_real_kill_by_the_kernel_is_named(tmp_path, small_control_group):
+    greedy = f"open({str(small_control_group)!r}, 'w').write(str(os.getpid())); held = b'x' * 400_000_000"
+    assert "lack of memory" in run(tmp_path, {"clients": [client(greedy)]}).workload["reason"]
+
+
 def test_a_kill_is_put_down_to_memory_only_when_the_kernel_counted_one(monkeypatch):
     counts = [(0, 0)]
     monkeypatch.setattr(endings, "_oom_kills", lambda: counts[0])
