@@ -1,7 +1,7 @@
 """From the profiles of one server or client to its findings, in words."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from harness.model.status import Status
 from harness.model.units import format_duration, format_size
 
 _MOST_FINDINGS = 5
-_MOST_OF_ONE_LIBRARY = 2  # so that the first three always name a second suspect, if there is one
+_MOST_OF_THE_FIRST_OWNER = 2
+_SMALLEST_OF_AN_OWNER = 8_000
 _SMALLEST_BYTES, _SMALLEST_SHARE = 20_000, 0.01
 _PLAIN_RISE_BYTES = 1e6
 _FLAT_SHARE = 0.25  # of the rise in memory
@@ -49,7 +50,8 @@ def explain(process: ProcessResult, evidence: Evidence, clean: Callable[[str], s
     }
     rankings = [(rank(profile, owners[profile.interpreter]), profile) for profile in evidence.profiles]
     began, ended = min(each.began for each, _ in rankings), max(each.ended for each, _ in rankings)
-    grew = late_rise(evidence.memory, began, ended) or 0
+    # A small leak may fit into what the process had freed before, and then only the heap's own count shows it.
+    grew = max(late_rise(evidence.memory, began, ended) or 0, sum(each.heap_rise for each, _ in rankings))
     outside = [finding for finding in process.findings if finding.resource == "memory"]
     suspects = [(each, owners[profile.interpreter]) for ranking, profile in rankings for each in ranking.suspects]
 
@@ -92,24 +94,44 @@ def _filled(memory: Curve, began: float, ended: float) -> bool:
 def _stack_findings(
     suspects: Sequence[Suspect], size_of: Callable[[Suspect], float], grew: float, clean: Callable[[str], str]
 ) -> list[Finding]:
-    by_site: defaultdict[Site, list[Suspect]] = defaultdict(list)
-    for suspect in suspects:
-        by_site[suspect.blame.site].append(suspect)
-    sites = [(sum(map(size_of, group)), max(group, key=size_of).blame) for group in by_site.values()]
-    sites.sort(key=lambda site: -site[0])
+    """A library can keep what others allocate, so each owner's largest site is shown even when it is small."""
+    sites = _by_site((suspect.blame, size_of(suspect)) for suspect in suspects)
+    if not sites or sites[0][1] < max(_SMALLEST_BYTES, _SMALLEST_SHARE * grew):
+        return []
+    largest, state = (
+        sites[0][1],
+        "still held and rising" if size_of is _rising else "still held, but not rising steadily",
+    )
     findings, shown = [], Counter[str]()
-    for amount, blame in sites:
-        shown[blame.site.owner] += 1
-        is_repeat = blame.site.owner != USER and shown[blame.site.owner] > _MOST_OF_ONE_LIBRARY
-        if amount >= max(_SMALLEST_BYTES, _SMALLEST_SHARE * min(grew, 10 * sites[0][0])) and not is_repeat:
-            findings.append(_stack_finding(blame, amount, size_of is _rising, clean))
+    for blame, amount in sites:
+        floor = max(_SMALLEST_BYTES, _SMALLEST_SHARE * largest)
+        if amount >= (floor if shown[blame.site.owner] or size_of is _held else _SMALLEST_OF_AN_OWNER):
+            shown[blame.site.owner] += 1
+            findings.append(_stack_finding(blame, amount, "", state, clean))
+    callers = ((each.blame.called_back_by, size_of(each)) for each in suspects if each.blame.called_back_by)
+    for blame, amount in _by_site(callers)[:1]:
+        if amount >= _LITTLE_SHARE * largest and not shown[blame.site.owner]:
+            findings.append(_stack_finding(blame, min(amount, largest), "the callbacks of ", state, clean))
+    findings.sort(key=lambda finding: -finding.amount)
+    # So that the first three name a second suspect, if there is one.
+    other = next((index for index, each in enumerate(findings) if each.owner != findings[0].owner), 0)
+    del findings[_MOST_OF_THE_FIRST_OWNER:other]
     return findings[:_MOST_FINDINGS]
 
 
-def _stack_finding(blame: Blame, amount: float, is_rising: bool, clean: Callable[[str], str]) -> Finding:
+def _by_site(amounts: Iterable[tuple[Blame, float]]) -> list[tuple[Blame, float]]:
+    """The largest first."""
+    groups: defaultdict[Site, list[tuple[Blame, float]]] = defaultdict(list)
+    for blame, amount in sorted(amounts, key=lambda entry: -entry[1]):
+        groups[blame.site].append((blame, amount))
+    totals = ((group[0][0], sum(amount for _, amount in group)) for group in groups.values())
+    return sorted(totals, key=lambda entry: -entry[1])
+
+
+def _stack_finding(blame: Blame, amount: float, through: str, state: str, clean: Callable[[str], str]) -> Finding:
     site = blame.site
-    state = "still held and rising" if is_rising else "still held, though not rising steadily"
-    message = f"{format_size(amount)} allocated by {'your code' if site.owner == USER else site.owner} at {site.where}"
+    owner = "your code" if site.owner == USER else site.owner
+    message = f"{format_size(amount)} allocated by {through}{owner} at {site.where}"
     if site.called_from and not site.where.startswith(site.called_from):
         message += f", called from {site.called_from}"
     message += f", {state}."
@@ -161,6 +183,9 @@ def _summary(profiler: str, span_s: float, grew: float, in_stacks: float, explai
         return f"{opening}, neither memory nor any stack kept rising after warm-up.{hint}"
     if not in_stacks:
         return f"{opening}, memory grew by {format_size(grew)}, but no stack kept rising: they explain 0% of it."
+    if in_stacks > 2 * grew > 2 * _SMALLEST_BYTES:
+        hint = "They count all that was allocated, also pages that were never touched."
+        return f"{opening}, memory grew by {format_size(grew)}, and the stacks explain 100% of that. {hint}"
     if grew <= _SMALLEST_BYTES:
         return f"{opening}, the stacks gained {format_size(in_stacks)}, which explains all growth that was left."
     return f"{opening}, memory grew by {format_size(grew)}, and the stacks explain {explained:.0%} of that."

@@ -22,6 +22,7 @@ _MASSIF = (
 _POINTS = 64
 _MOST_FILES = 16
 _SHORTEST_SHARE = 0.4  # of the longest profile
+_LONGEST_WARMUP_SHARE = 0.7
 _KERNEL_NAME_LENGTH = 15
 
 
@@ -33,7 +34,8 @@ def is_native(process: ProcessPlan, workload: WorkloadPlan, snapshots: Sequence[
     if process.command.shell or any(slot.value is None for slot in word.slots):
         return False
     program = word.fill({})
-    path = workload.folder / repr(process.cwd or "").strip("'") / program if "/" in program else shutil.which(program)
+    cwd = repr(process.cwd) if process.cwd else ""
+    path = workload.folder / cwd / program if "/" in program else shutil.which(program)
     name = os.path.basename(program)[:_KERNEL_NAME_LENGTH]
     members = [look["name"] for snapshot in snapshots[-2:] for look in snapshot["members"].values()]
     if not path or re.match(r"python|pypy", name) or not members or not all(each.startswith(name) for each in members):
@@ -67,27 +69,31 @@ class Massif:
         folder.mkdir(parents=True)
 
     def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
-        output = f"--massif-out-file={str(self._folder).replace('%', '%%')}/%p.massif"
-        command = _Prefixed(process.command.words, process.command.shell, (*_MASSIF, output))
+        stem = f"{str(self._folder).replace('%', '%%')}/%p"
+        prefix = (*_MASSIF, f"--massif-out-file={stem}.massif", f"--log-file={stem}.log")
+        command = _Prefixed(process.command.words, process.command.shell, prefix)
         return replace(process, command=command, stop=replace(process.stop, grace_s=max(process.stop.grace_s, 30)))
 
-    def profiles(self, began: float) -> list[Profile]:
-        """`began` is when the command was started. Raises NoProfile."""
+    def profiles(self, warm_at: float | None) -> list[Profile]:
+        """`warm_at` is the earliest that warm-up can have ended. Raises NoProfile."""
         paths = sorted(self._folder.glob("*.massif"), key=lambda path: -path.stat().st_size)[:_MOST_FILES]
-        profiles = [profile for path in paths if (profile := self._load(path, began))]
+        profiles = [profile for path in paths if (profile := self._load(path, warm_at or 0))]
         if not profiles:
             raise NoProfile("massif left no heap profile. It writes one as the program ends, unless that is killed.")
         longest_s = max(np.ptp(profile.times) for profile in profiles)
         return [profile for profile in profiles if np.ptp(profile.times) >= _SHORTEST_SHARE * longest_s]
 
-    def _load(self, path: Path, began: float) -> Profile | None:
+    def _load(self, path: Path, warm_at: float) -> Profile | None:
         trees = list(read_heap_trees(path))
         if not trees:
             return None
         # It takes a snapshot only when the heap changes, so each one holds until the next.
         taken = np.array([tree.time for tree in trees]) / 1000
-        end = max(taken[-1], path.stat().st_mtime - began) if len(trees) < _POINTS / 2 else taken[-1]
-        times = np.linspace(taken[0] + self._warmup_share * (end - taken[0]), end, _POINTS)
+        ended = path.stat().st_mtime
+        length_s = max(taken[-1], ended - path.with_suffix(".log").stat().st_mtime)  # the log is made at the start
+        began = ended - length_s
+        warmup_s = min(max(self._warmup_share * length_s, warm_at - began), _LONGEST_WARMUP_SHARE * length_s)
+        times = np.linspace(max(warmup_s, taken[0]), length_s, _POINTS)
         chosen = [trees[index].held for index in np.searchsorted(taken, times, side="right") - 1]
         stacks = []
         for calls in sorted({calls for held in chosen for calls in held if calls}):

@@ -20,7 +20,9 @@ _RUNTIME = re.compile(
 )
 _CRATE = re.compile(r"/\.cargo/registry/src/[^/]+/([\w-]+?)-(\d+\.\d+\.[^/]+)/")
 # These allocate for their callers. They are named only when no other library called them.
-_GO_BETWEENS = ("numpy ", "cffi ", "greenlet ", "typing_extensions ", "six ", "wrapt ")
+_GO_BETWEENS = {"numpy", "cffi", "greenlet", "typing_extensions", "six", "wrapt"}
+_EVENT_LOOPS = {"uvloop", "gevent"}
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)")
 _LARGEST_SOURCE_BYTES = 20_000_000
 
 
@@ -38,6 +40,7 @@ class Blame:
     site: Site
     source: tuple[Path, int] | None = None
     native_frame: str | None = None
+    called_back_by: "Blame | None" = None  # the extension that called the user's line, and may keep what it made
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,9 @@ class _Origin:
 
 class Owners:
     def __init__(self, home: Path, interpreter: Interpreter | None) -> None:
-        """The user's files are named relative to `home`."""
-        self._home, self._python = home.resolve(), interpreter
+        """The user's files are named relative to `home`, or else to where the interpreter started."""
+        self._homes = [home.resolve(), *([interpreter.cwd] if interpreter and interpreter.cwd.name else [])]
+        self._python = interpreter
         self._origin_of = cache(self._find_origin)
         self._installed_in = cache(_installed_in)
 
@@ -59,19 +63,30 @@ class Owners:
         if not owned:
             return self._blame_platform(frames)
         culprit = owned[0]
-        if self._owner(culprit).startswith(_GO_BETWEENS):
-            caller = next((frame for frame in owned if not self._owner(frame).startswith(_GO_BETWEENS)), culprit)
+        if self._is_go_between(culprit):
+            caller = next((frame for frame in owned if not self._is_go_between(frame)), culprit)
             culprit = culprit if self._owner(caller) == USER else caller
         outward = owned[owned.index(culprit) :]
         users = [frame for frame in outward if self._owner(frame) == USER and self._is_line(frame)]
         line = next(filter(self._is_line, outward), culprit)
-        if users and self._owner(culprit).startswith(_GO_BETWEENS):
+        if users and self._is_go_between(culprit):
             line = users[0]
         where, native = self._place(line), self._native_frame(frames[: frames.index(line)], culprit)
-        if self._python and culprit.library and line != culprit and not self._owner(culprit).startswith(_GO_BETWEENS):
+        if self._python and culprit.library and line != culprit and not self._is_go_between(culprit):
             where += f", inside {self._origin(culprit).name}"
         called_from = self._place(users[0]) if users and (users[0] != line or self._owner(culprit) != USER) else None
-        return Blame(Site(where, self._owner(culprit), called_from), self._source(line), native)
+        if line.library:
+            where = f"{self._origin(line).name} in {_short(line.function)}"
+        site = Site(where, self._owner(culprit), called_from)
+        return Blame(site, self._source(line), native, self._calling_extension(outward))
+
+    def _calling_extension(self, owned: Sequence[Frame]) -> Blame | None:
+        if len(owned) < 3 or self._owner(owned[0]) != USER or not owned[1].library:
+            return None
+        owner = self._owner(owned[1])
+        if owner == USER or owner.split()[0] in _GO_BETWEENS | _EVENT_LOOPS:
+            return None
+        return self.blame(owned[1:])
 
     def labels(self, frames: Sequence[Frame]) -> list[str]:
         """For a flame graph: the outermost first, and without the interpreter's own machinery."""
@@ -85,6 +100,9 @@ class Owners:
         owner = f"Python {self._python.version}" if self._python else "the system's libraries"
         return Blame(Site(where or "an unknown place", owner), self._source(line) if line else None, native)
 
+    def _is_go_between(self, frame: Frame) -> bool:
+        return self._owner(frame).partition(" ")[0] in _GO_BETWEENS
+
     def _is_line(self, frame: Frame) -> bool:
         return frame.library is None if self._python else bool(frame.file)
 
@@ -92,16 +110,16 @@ class Owners:
         if culprit and culprit.library is not None:
             # Allocation helpers from Python's and C++'s headers are inlined into an extension.
             own = [frame for frame in inner if frame.library == culprit.library and "/include/" not in frame.file]
-            return self._place([*own, culprit][0]) if inner else None
+            return self._place([*own, culprit][0])
         others = (frame for frame in inner if frame.library and not _RUNTIME.fullmatch(Path(frame.library).name))
         return next(map(self._place, others), None)
 
     def _place(self, frame: Frame) -> str:
-        name = self._origin(frame).name
+        name, function = self._origin(frame).name, frame.function if frame.library is None else _short(frame.function)
         if not frame.library:
-            return f"{name}:{frame.line} in {frame.function}" if frame.file else frame.function
+            return f"{name}:{frame.line} in {function}" if frame.file else function
         source = f" at {Path(frame.file).name}:{frame.line}" if frame.file else ""
-        return f"{frame.function}{source} in {Path(name).name}"
+        return f"{function}{source} in {Path(name).name}"
 
     def _source(self, frame: Frame) -> tuple[Path, int] | None:
         path = self._origin(frame).path
@@ -119,7 +137,7 @@ class Owners:
     def _find_origin(self, file: str, is_native: bool) -> _Origin:
         python = self._python
         # The C library's debug information has relative paths, and generated code has none.
-        if not file or file.startswith("<") or (is_native and not file.startswith("/") and not Path(file).exists()):
+        if not file or file.startswith("<") or not (python or file.startswith("/")):
             return _Origin(file)
         path = Path(python.cwd if python else "", file)
         if is_native and _RUNTIME.fullmatch(path.name):
@@ -140,7 +158,8 @@ class Owners:
         if file.startswith(_SYSTEM_FOLDERS) or (python and path.is_relative_to(python.stdlib.parent) and is_native):
             return _Origin(path.name)
         path = path.resolve()
-        return _Origin(str(path.relative_to(self._home) if path.is_relative_to(self._home) else path), USER, path)
+        names = (path.relative_to(home) for home in self._homes if path.is_relative_to(home))
+        return _Origin(str(next(names, path)), USER, path)
 
 
 def source_line(path: Path, number: int) -> str | None:
@@ -148,6 +167,12 @@ def source_line(path: Path, number: int) -> str | None:
         if number > 0 and path.is_file() and path.stat().st_size < _LARGEST_SOURCE_BYTES:
             return decode(path.read_bytes()).split("\n")[number - 1].strip() or None
     return None
+
+
+def _short(symbol: str) -> str:
+    """Without the argument and template lists of C++ and Rust."""
+    shorter, count = _BRACKETED.subn("", symbol)
+    return _short(shorter) if count and shorter else symbol.strip(": ")
 
 
 def _top_level(name: str) -> str:

@@ -63,9 +63,9 @@ class Memray:
     name = "memray"
     slowdown = 10
 
-    def __init__(self, folder: Path, expected_s: float) -> None:
+    def __init__(self, folder: Path, expected_s: float, *, tree: bool) -> None:
         """`expected_s` is about how long tracking will last."""
-        self._folder = folder
+        self._folder, self._tree = folder, tree
         borrowed = folder / "borrowed"
         borrowed.mkdir(parents=True)
         for spec in filter(None, map(find_spec, _BORROWED)):
@@ -105,7 +105,7 @@ class Memray:
             # A program that embeds Python may give itself as the executable.
             python = tracking["python"] if "python" in Path(tracking["python"] or "").name else sys.executable
             files = (str(journal.path.with_suffix(suffix)) for suffix in (".bin", ".stacks"))
-            commands.append([python, "-I", str(_INJECTED / "reader.py"), *files, *tracking["path"]])
+            commands.append([python, "-I", str(_INJECTED / "reader.py"), *files, tracking["cwd"], *tracking["path"]])
         return commands
 
     def profiles(self) -> list[Profile]:
@@ -128,11 +128,14 @@ class Memray:
 
     def _worth_reading(self) -> list[Journal]:
         tracked = [journal for journal in self._journals() if journal.event("tracking")]
+        if not self._tree:
+            return tracked[:1]
         longest_s = max((journal.span_s for journal in tracked), default=0)
         lasting = [journal for journal in tracked if journal.span_s >= _SHORTEST_SHARE * longest_s]
         return sorted(lasting, key=lambda journal: -journal.rise)[:_MOST_CAPTURES]
 
     def _journals(self) -> list[Journal]:
+        """The oldest process first."""
         journals = []
         for path in sorted(self._folder.glob("*.jsonl")):
             events: list[dict[str, Any]] = []

@@ -34,7 +34,8 @@ class Ranking:
     suspects: list[Suspect]
     began: float
     ended: float
-    live_rise: float  # of the heap in use, and of mappings
+    heap_rise: float  # of the whole heap in use, where that was counted
+    live_rise: float  # of all that is in use, with mappings, as far as it is known
     resident_rise: float | None
 
 
@@ -57,7 +58,7 @@ def rank(profile: Profile, owners: Owners) -> Ranking:
         suspects = _without_turnover(suspects, max(live, resident or 0))
     in_heap = sum(suspect.rising for suspect in suspects if not suspect.stacks[0].mapped)
     mapped = sum(suspect.rising for suspect in suspects) - in_heap
-    return Ranking(suspects, began, ended, max(live or 0, in_heap) + mapped, resident)
+    return Ranking(suspects, began, ended, live or 0, max(live or 0, in_heap) + mapped, resident)
 
 
 def lasting_rise(held: Floats) -> float:

@@ -3,12 +3,16 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
-from harness.diagnosis.explain import Evidence, explain
+from harness.diagnosis.explain import Evidence, Explanation, explain
 from harness.diagnosis.native import Massif, is_native
 from harness.diagnosis.profile import NoProfile
 from harness.diagnosis.python import Memray, NoPython
@@ -16,6 +20,7 @@ from harness.diagnosis.schedule import schedule, suspects
 from harness.formats.samples import load_recording
 from harness.formats.snapshots import read_snapshots
 from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
 from harness.model.plan import WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
@@ -88,27 +93,38 @@ class _Diagnosing:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
         timing = schedule(process, recording, self._workload.rounds)
         share = timing.warmup_s / (timing.warmup_s + timing.expected_s or 1)
-        return Target(process.name, timing, Massif(folder, share) if native else Memray(folder, timing.expected_s))
+        tree = self._plans[process.name].tree
+        profiler = Massif(folder, share) if native else Memray(folder, timing.expected_s, tree=tree)
+        return Target(process.name, timing, profiler)
 
     def _conclude(self, run: ProfiledRun) -> None:
+        """Raises nothing, since teardown is still to come."""
         for target in run.targets:
             process, profiler = self._processes[target.name], target.profiler.name
             try:
-                profiles = target.profiles()
+                if explanation := _unless_signalled(partial(self._explain, target), self._waiter):
+                    self._keep(process, explanation, run.remarks)
             except NoProfile as reason:
                 advice = ""
                 if isinstance(reason, NoPython) and not self._plans[target.name].pid:
                     self._without_python.append(target.name)
                     advice = "" if shutil.which("valgrind") else "A native program needs valgrind on the PATH."
                 self._give_up(process, profiler, " ".join(filter(None, [str(reason), advice, *run.remarks])))
-                continue
-            evidence = Evidence(profiler, profiles, target.memory_curve, target.schedule.rate, self._plan.folder)
-            explanation = explain(process, evidence, self._clean)
-            process.findings, process.diagnosis = explanation.findings, explanation.diagnosis
-            process.diagnosis.message = self._clean(" ".join([process.diagnosis.message, *run.remarks]))
-            if explanation.folded:
-                stacks = Path(str(process.samples)).with_suffix(_STACKS_SUFFIX)
-                (self._folder / stacks).write_text(explanation.folded, encoding="utf-8")
+            except Exception as error:
+                self._give_up(process, profiler, f"Its profile could not be used: {error!r}.")
+
+    def _explain(self, target: Target) -> Explanation:
+        profiler, rate = target.profiler.name, target.schedule.rate
+        evidence = Evidence(profiler, target.profiles(), target.memory_curve, rate, self._plan.folder)
+        return explain(self._processes[target.name], evidence, self._clean)
+
+    def _keep(self, process: ProcessResult, explanation: Explanation, remarks: Sequence[str]) -> None:
+        process.findings, process.diagnosis = explanation.findings, explanation.diagnosis
+        process.diagnosis.message = self._clean(" ".join([process.diagnosis.message, *remarks]))
+        if explanation.folded:
+            stacks = Path(str(process.samples)).with_suffix(_STACKS_SUFFIX)
+            with suppress(OSError):  # that costs only the flame graph
+                write_atomically(self._folder / stacks, explanation.folded)
                 process.diagnosis.stacks = stacks.as_posix()
 
     def _give_up(self, process: ProcessResult, profiler: str | None, reason: str) -> None:
@@ -116,6 +132,22 @@ class _Diagnosing:
 
     def _clean(self, text: str) -> str:
         return printable(self._secrets.redact(text))
+
+
+def _unless_signalled(work: Callable[[], Explanation], waiter: Waiter) -> Explanation | None:
+    """A large profile takes seconds to rank, which a signal does not leave."""
+    outcome: Future[Explanation] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+        waiter.wake()
+
+    if waiter.signal is None:
+        threading.Thread(target=attempt, name="ranking", daemon=True).start()
+    return outcome.result() if waiter.wait(outcome.done, after_signal_s=0) else None
 
 
 def _disk_folder() -> str:

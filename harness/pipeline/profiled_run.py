@@ -28,6 +28,7 @@ _POLL_S = 0.1
 _SLOWEST_INTERVAL_S = 0.25
 _ANSWER_S = 10.0  # for a Python to say that it has started, or stopped
 _SPARE_S = 120.0
+_LONGEST_START_S = 1800.0
 _READING_S = 300.0
 _MOST_DISK_BYTES = 1e9
 _MOST_SHARE_OF_FREE_DISK = 0.25
@@ -38,8 +39,7 @@ class Target:
     name: str
     schedule: Schedule
     profiler: Memray | Massif
-    began: float = 0  # like the other times here, since the epoch
-    started: float | None = None
+    started: float | None = None  # when its warm-up ended; like the times in `memory`, since the epoch
     is_done: bool = False
     memory: list[tuple[float, float]] = field(default_factory=list)
 
@@ -49,9 +49,9 @@ class Target:
 
     def profiles(self) -> list[Profile]:
         """Raises NoProfile."""
-        if not self.began:
-            raise NoProfile("It was never started.")
-        return self.profiler.profiles(self.began) if isinstance(self.profiler, Massif) else self.profiler.profiles()
+        if not self.memory:
+            raise NoProfile("It did not get to run.")
+        return self.profiler.profiles(self.started) if isinstance(self.profiler, Massif) else self.profiler.profiles()
 
 
 class ProfiledRun:
@@ -93,6 +93,8 @@ class ProfiledRun:
 
         schedules = [target.schedule for target in self.targets]
         outside_s = max(took_s - min(each.span_s for each in schedules), 0)
+        starting_s = min(slowdown * max(each.warmup_s for each in schedules), _LONGEST_START_S)
+        rounds = plan.rounds and replace(plan.rounds, timeout_s=(plan.rounds.timeout_s or 0) * slowdown or None)
         lasted_s = plan.duration and min(max(took_s, plan.duration.min_s), plan.duration.max_s)
         return replace(
             plan,
@@ -101,8 +103,8 @@ class ProfiledRun:
             clients=tuple(map(derive, plan.clients)),
             interval_s=min(plan.interval_s, _SLOWEST_INTERVAL_S),
             duration=Duration(lasted_s, lasted_s) if lasted_s else None,
-            rounds=plan.rounds and replace(plan.rounds, timeout_s=None),
-            timeout_s=2 * outside_s + max(each.warmup_s + each.window_s for each in schedules) + _SPARE_S,
+            rounds=rounds,
+            timeout_s=2 * outside_s + starting_s + max(each.window_s for each in schedules) + _SPARE_S,
         )
 
     def _watch(self, ended: threading.Event) -> None:
@@ -122,12 +124,11 @@ class ProfiledRun:
         now, origin, reading = time.time(), process.recorder.origin, process.recorder.reading
         if origin is None or target.is_done:
             return
-        target.began = target.began or now - (time.monotonic() - origin)
         if reading and process.is_running:
             target.memory.append((now, reading.memory))
         memray = target.profiler if isinstance(target.profiler, Memray) else None
         if target.started is None:
-            if now >= target.began + target.schedule.warmup_s:
+            if time.monotonic() >= origin + target.schedule.warmup_s and self.running.doing.startswith("running"):
                 target.started = now
                 if memray:
                     memray.start()
@@ -140,10 +141,7 @@ class ProfiledRun:
                 memray.stop()
 
     def _used_bytes(self) -> int:
-        used = 0
-        for path in (*self._scratch.glob("*/*.bin"), *self._scratch.glob("*/*.massif")):
-            used += path.stat().st_size
-        return used
+        return sum(path.stat().st_size for kind in ("bin", "massif") for path in self._scratch.glob(f"*/*.{kind}"))
 
     def _stop_tracking(self) -> None:
         """Before any signal, since a program's own clean-up frees the leak."""

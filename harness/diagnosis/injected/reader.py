@@ -1,4 +1,4 @@
-"""Usage: reader.py CAPTURE OUTPUT MEMRAY_FOLDER... Boils a capture down to what each stack held over time, as JSON.
+"""Usage: reader.py CAPTURE OUTPUT CWD MEMRAY_FOLDER... Boils a capture down to what each stack held over time.
 
 Only the memray that wrote a capture is sure to read it, so this runs in the workload's environment.
 """
@@ -25,7 +25,9 @@ _DUMPED = re.compile(
 )
 
 
-def main(capture: str, output: str, *folders: str) -> None:
+def main(capture: str, output: str, cwd: str, *folders: str) -> None:
+    if os.path.isdir(cwd):
+        os.chdir(cwd)  # a library may have been loaded by a relative path
     sys.path.extend(folders)
     memray = import_module("memray")
     reader = memray.FileReader(capture)
@@ -57,6 +59,9 @@ def _frames(record: Any, addresses: Addresses) -> list[list[Any]]:
     python = [[*frame, None] for frame in record.stack_trace()]
     native = addresses.frames(record)
     inner = next((index for index, frame in enumerate(native) if frame[0].startswith(_EVALUATORS)), len(native))
+    if sum(frame[0].startswith(_EVALUATORS) for frame in native) == 1 and "-packages/" in native[-1][3]:
+        # Unwinding stopped in an extension without unwind tables, just after it called back.
+        return native[:inner] + python[:1] + native[inner + 1 :] + python[1:]
     merged, rest = [], iter(native[inner:])
     for frame in record.hybrid_stack_trace()[inner:]:
         if frame[0].startswith(_EVALUATORS):

@@ -10,6 +10,7 @@ import atexit
 import gc
 import json
 import os
+import signal
 import sys
 import threading  # whichever thread imports it first counts as the main one
 from _thread import allocate_lock, start_new_thread
@@ -43,7 +44,7 @@ class Tracking:
         self._busy = allocate_lock()
         self._held_by: int | None = None
         self._is_over = False
-        self._stem = os.path.join(self._folder, f"{os.getpid()}-{time():.3f}")
+        self._stem = os.path.join(self._folder, f"{time():.4f}-{os.getpid()}")
         start_new_thread(self._work, ())
 
     def hold(self) -> None:
@@ -68,6 +69,7 @@ class Tracking:
         tracker.__exit__(None, None, None)
 
     def _work(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
         try:
             if self._asked("start"):
                 self._sleep(self._settings["expected_s"] * _YOUTH_SHARE)

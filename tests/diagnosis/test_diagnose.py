@@ -1,0 +1,303 @@
+"""`harness run --diagnose` on real programs that really leak."""
+
+import email
+import email.policy
+import json
+import os
+import signal
+import subprocess
+import sys
+from textwrap import dedent
+
+from tests.support import cli
+from tests.support.tools import require
+
+# A limit that the leak is sure to pass makes the verdict the same on a busy machine.
+CHECKS = {"warmup": "0.3s", "memory": {"peak": "1MB", "growth": "off"}, "fds": "off", "threads": "off"}
+
+PACED = """
+import os, sys, time
+
+def paced(seconds):
+    end, number = time.monotonic() + seconds, 0
+    while time.monotonic() < end:
+        number += 1
+        yield number
+        time.sleep(0.004)
+"""
+
+
+def write(folder, name, code):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(dedent(code))
+    return path
+
+
+def line_of(path, text):
+    return next(number for number, line in enumerate(path.read_text().split("\n"), 1) if text in line)
+
+
+def workload(command, role="clients", duration=None, **settings):
+    process = {"name": "program", "command": command, "checks": CHECKS, **settings}
+    return {role: [process], **({"duration": duration} if duration else {})}
+
+
+def diagnose(folder, *workloads, env=None):
+    write(folder, "pace.py", PACED)
+    (folder / "tmp").mkdir()
+    run = cli.run(folder, *workloads, options=["--diagnose"], env={"TMPDIR": str(folder / "tmp"), **(env or {})})
+    assert not list((folder / "tmp").glob("harness-*"))
+    return run
+
+
+def first(run, name=None):
+    assert run.process(name)["findings"], run.process(name)["diagnosis"]
+    return run.process(name)["findings"][0]
+
+
+def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path):
+    source = write(
+        tmp_path,
+        "app/server.py",
+        """
+        import collections, signal, sys
+        from pace import paced
+
+        MODEL = bytes(range(250)) * 200_000
+        CACHE = collections.deque((bytes(100_000) + b"x" for _ in range(100)), maxlen=100)
+        KEPT = []
+
+        def remember(number):
+            KEPT.append(b"swordfish-42" * 1000 + b"%d" % number)
+
+        signal.signal(signal.SIGTERM, lambda *_: (KEPT.clear(), sys.exit()))
+        print("ready")
+        for number in paced(60):
+            CACHE.append(MODEL[number : number + 100_000])
+            remember(number)
+        """,
+    )
+    server = workload(
+        "${{ python }} -m app.server", "servers", "3s", ready={"log": "ready"}, env={"KEY": "${{ env.KEY }}"}
+    )
+    run = diagnose(tmp_path, server, env={"KEY": "swordfish-42"})
+
+    where = f"app/server.py:{line_of(source, 'KEPT.append')} in remember"
+    assert (run.code, run.workload["status"]) == (1, "fail")
+    assert (first(run)["where"], first(run)["owner"]) == (where, "app")
+    assert first(run)["source_line"].startswith('KEPT.append(b"${{ env.KEY }}"')
+    assert run.process()["diagnosis"]["explained"] > 0.5
+    page = (run.folder / "index.html").read_text()
+    mail = email.message_from_bytes((run.folder / "email.eml").read_bytes(), policy=email.policy.default)
+    bodies = [mail.get_body([kind]).get_content() for kind in ("plain", "html")]
+    for report in (run.output, page, (run.folder / "summary.md").read_text().replace("\\", ""), *bodies):
+        assert f"allocated by your code at {where}" in report
+        assert "the stacks explain" in report
+    assert f"<title>{where}: " in page  # a box of the flame graph
+    files = [path for path in run.folder.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"swordfish" in path.read_bytes() or path.suffix == ".bin"]
+
+
+def test_names_a_library_in_another_environment_though_the_client_frees_the_leak_as_it_ends(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
+    write(packages, "sitecustomize.py", "GREETING = 'from their own sitecustomize'")
+    write(packages, "keeper-1.2.dist-info/METADATA", "Name: keeper\nVersion: 1.2\n")
+    write(packages, "keeper-1.2.dist-info/RECORD", "keeper/__init__.py,,\n")
+    write(packages, "keeper/__init__.py", "import copy\ndef note(book, page):\n    book.append(copy.deepcopy(page))")
+    script = write(
+        tmp_path,
+        "tool",
+        f"""\
+        #!{tmp_path}/env/bin/python
+        import keeper, time
+        from pace import paced
+        from sitecustomize import GREETING
+        book = []
+        for number in paced(2.5):
+            keeper.note(book, bytearray(20_000))
+        book.clear()
+        time.sleep(0.3)
+        """,
+    )
+    script.chmod(0o755)
+    run = diagnose(tmp_path, {**workload("./tool"), "expect": "fail"})
+
+    assert run.code == 0
+    assert (first(run)["owner"], first(run)["where"]) == ("keeper 1.2", "keeper/__init__.py:3 in note")
+    assert first(run)["called_from"] == "tool:7 in <module>"
+    assert "allocated by keeper 1.2 at keeper/__init__.py:3 in note, called from tool:7" in run.output
+
+
+def test_follows_children_that_are_forked_spawned_or_born_while_it_tracks(tmp_path):
+    source = write(
+        tmp_path,
+        "parent.py",
+        """
+        import multiprocessing, sys, time
+        from pace import paced
+
+        def work():
+            kept = []
+            for number in paced(60):
+                kept.append(b"x" * 20_000 + b"%d" % number)
+
+        if __name__ == "__main__":
+            time.sleep(1 if "late" in sys.argv[1] else 0)
+            multiprocessing.get_context(sys.argv[1].split("-")[-1]).Process(target=work, daemon=True).start()
+            time.sleep(60)
+        """,
+    )
+    methods = ["fork", "spawn", "late-fork"]
+    servers = [{"name": each, "command": "${{ python }} parent.py " + each, "checks": CHECKS} for each in methods]
+    run = diagnose(tmp_path, {"servers": servers, "duration": "4s"})
+    assert {first(run, each)["where"] for each in methods} == {f"parent.py:{line_of(source, 'kept.append')} in work"}
+
+
+def test_finds_the_library_of_a_stripped_extension_that_leaks_inside_the_interpreter(tmp_path):
+    source = write(
+        tmp_path,
+        "forget.c",
+        """
+        void *PyBytes_FromStringAndSize(const char *, long);
+        static char text[20000];
+        static __attribute__((noinline)) int lose(void) { return !PyBytes_FromStringAndSize(text, sizeof text); }
+        int forget(void) { return lose() + 1; }
+        """,
+    )
+    write(tmp_path, "vendor/fast-3.0.dist-info/METADATA", "Name: fast\nVersion: 3.0\n")
+    write(tmp_path, "vendor/fast-3.0.dist-info/RECORD", "_fast.so,,\n")
+    subprocess.run([require("gcc"), "-shared", "-fPIC", "-s", source, "-o", tmp_path / "vendor/_fast.so"], check=True)
+    code = """
+        import ctypes
+        from pace import paced
+        fast = ctypes.PyDLL("vendor/_fast.so")
+        for number in paced(2):
+            fast.forget()
+        """
+    write(tmp_path, "main.py", code)
+    finding = first(diagnose(tmp_path, workload("${{ python }} main.py")))
+
+    assert (finding["owner"], finding["called_from"]) == ("fast 3.0", "main.py:6 in <module>")
+    assert finding["native_frame"].endswith(" in _fast.so")
+    assert "_fast.so" in finding["where"]
+
+
+def test_blames_the_allocator_when_the_live_heap_is_flat(tmp_path):
+    code = """
+        import ctypes
+        from pace import paced
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free.argtypes = [ctypes.c_void_p]
+        libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+        blocks = []
+        for number in paced(2):
+            # Each hole is a little too small for the next block.
+            size = 40_000 + 64 * number
+            blocks.append(libc.malloc(size))
+            ctypes.memset(blocks[-1], 1, size)
+            if len(blocks) > 1:
+                libc.realloc(blocks.pop(0), 16)
+        """
+    write(tmp_path, "main.py", code)
+    finding = first(diagnose(tmp_path, workload("${{ python }} main.py")))
+    assert finding["kind"] == "allocator"
+    assert "keeping or fragmenting" in finding["message"]
+    assert "MALLOC_ARENA_MAX" in finding["message"]
+
+
+NATIVE = """
+    #include <stdlib.h>
+    #include <string.h>
+    #include <unistd.h>
+    static char *kept[500], *cache[20];
+    static char *fill(size_t size) { return memset(malloc(size), 1, size); }
+    static void remember(int i) { kept[i] = memset(malloc(20000), 1, 20000); }
+    int main(void) {
+        char *model = fill(30000000);
+        for (int i = 0; i < 500; i++) {
+            free(cache[i % 20]);
+            cache[i % 20] = fill(600000);
+            remember(i);
+            usleep(3000);
+        }
+        for (int i = 0; i < 500; i++) free(kept[i]);
+        free(model);
+    }
+"""
+
+
+def test_ranks_a_native_program_with_massif_also_behind_a_launcher(tmp_path):
+    require("valgrind")
+    source = write(tmp_path, "program.c", NATIVE)
+    subprocess.run([require("gcc"), "-g", source, "-o", tmp_path / "program"], check=True)
+    commands = {"plain": "./program", "launched": "sh -c ./program"}
+    run = diagnose(tmp_path, {"clients": [{"name": n, "command": c, "checks": CHECKS} for n, c in commands.items()]})
+
+    for name in commands:
+        assert first(run, name)["where"] == f"program.c:{line_of(source, 'void remember')} in remember"
+        assert (first(run, name)["owner"], run.process(name)["diagnosis"]["profiler"]) == ("app", "massif")
+
+
+def test_a_missing_profiler_says_what_to_install(tmp_path):
+    write(tmp_path, "main.py", "import sys, time\nsys.modules['memray'] = None\ntime.sleep(1.2)")
+    native = {"name": "native", "command": f"{require('sleep')} 1", "checks": {"memory": {"peak": "1KB"}}}
+    run = diagnose(tmp_path, {"clients": [native, *workload("${{ python }} main.py")["clients"]]}, env={"PATH": ""})
+    assert run.code == 1
+    assert "needs valgrind" in run.output
+    assert f"{sys.executable} -m pip install 'memray>=1.15,<2'" in run.output
+
+
+def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):
+    code = """
+        import os, threading
+        from pace import paced
+        for number in paced(1.5):
+            if threading.getprofile():
+                os.kill(os.getpid(), 9)
+        """
+    write(tmp_path, "main.py", code)
+    run = diagnose(tmp_path, workload("${{ python }} main.py"))
+    assert (run.code, run.workload["status"], run.process()["exit_code"]) == (1, "fail", 0)
+    assert "The profiled run ended early" in run.output
+    assert "SIGKILL" in run.process()["diagnosis"]["message"]
+
+
+def test_runs_nothing_again_that_passed_or_failed_only_on_descriptors(tmp_path):
+    counted = {"setup": [{"command": "echo >> runs", "shell": True}]}
+    descriptors = cli.client(checks={**cli.LOOSE, "fds": {"peak": 1}})
+    run = diagnose(
+        tmp_path, {**counted, "clients": [cli.client()]}, {**counted, "name": "fds", "clients": [descriptors]}
+    )
+    assert run.code == 1
+    assert (tmp_path / "runs").read_text() == "\n\n"
+
+
+def test_the_verdicts_are_saved_first_and_a_signal_still_gives_the_report(tmp_path):
+    code = """
+        import os, pathlib, time
+        if os.path.exists("out/result.json"):
+            pathlib.Path("pid").write_text(str(os.getpid()))
+            time.sleep(60)
+        time.sleep(0.6)
+        """
+    write(tmp_path, "main.py", code)
+    scenario = cli.write_scenario(tmp_path, workload("${{ python }} main.py"))
+    command = [*cli.HARNESS, "run", scenario, "--diagnose", "--out", tmp_path / "out"]
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=env) as running:
+        try:
+            pid = int(cli.wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+            saved = json.loads((tmp_path / "out/result.json").read_text())
+        finally:
+            running.terminate()
+    run = cli.Run(tmp_path / "out")
+
+    assert running.returncode == 128 + signal.SIGTERM
+    assert saved["status"] == run.result["status"] == "fail"
+    assert saved["workloads"][0]["processes"][0]["checks"] == run.process()["checks"]
+    assert "cut short by SIGTERM" in (run.folder / "index.html").read_text()
+    assert not cli.is_alive(pid)
+    assert not list(tmp_path.glob("harness-*"))

@@ -1,0 +1,147 @@
+"""What is made of a profile: which stacks count, whose they are, and what becomes of the findings from outside."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.diagnosis.explain import Evidence, explain
+from harness.diagnosis.profile import Curve, Frame, Interpreter, Profile, Stack
+from harness.diagnosis.schedule import schedule
+from harness.formats.heap_trees import Call, read_heap_trees
+from harness.model.finding import Finding
+from harness.model.recording import Recording
+from harness.model.result import ProcessResult
+from harness.model.verdict import Stats
+
+MB = 1e6
+TIMES = np.linspace(0, 20, 64)
+RAMP = TIMES / 20
+PYTHON = Interpreter(Path("/env/bin/python"), "3.11.7", Path("/python/lib/python3.11"), Path("/project"))
+OUTSIDE = Finding(resource="memory", kind="memory", where="heap of python (7)", amount=9 * MB, message="9 MB more.")
+
+
+def user(function):
+    return Frame(function, "/project/main.py", 1, None)
+
+
+def library(name):
+    return Frame("call", f"/env/site-packages/{name}/core.py", 2, None)
+
+
+def extension(name):
+    return Frame("make(int)", "", 0, f"/env/site-packages/{name}/_c.so")
+
+
+def explained(stacks, grew, *, live=None, saw_the_end=False):
+    """`stacks` maps frames, or the name of a function of the user's, to curves."""
+    memory = Curve(TIMES, 100 * MB + grew * RAMP)
+    profile = Profile(
+        TIMES,
+        [Stack((user(key),) if isinstance(key, str) else key, held) for key, held in stacks.items()],
+        saw_the_end,
+        live=Curve(TIMES, 50 * MB + (grew if live is None else live) * RAMP),
+        resident=memory,
+        interpreter=PYTHON,
+    )
+    process = ProcessResult(name="server", role="server", findings=[OUTSIDE])
+    return explain(process, Evidence("memray", [profile], memory, grew / 20, Path("/project")), str)
+
+
+def places(explanation):
+    return [finding.where.removeprefix("main.py:1 in ") for finding in explanation.findings]
+
+
+@pytest.mark.parametrize(
+    "innocent",
+    [
+        pytest.param(30 * MB * np.minimum(3 * RAMP, 1), id="a cache that fills"),
+        pytest.param(30 * MB * RAMP, id="a full cache that replaces its older entries slowly"),
+        pytest.param(30 * MB * (RAMP > 0.7), id="one late step"),
+        pytest.param(30 * MB * (np.arange(64) % 5), id="buffers that come and go"),
+    ],
+)
+def test_a_small_leak_is_the_only_finding_beside(innocent):
+    explanation = explained({"innocent": innocent, "leak": MB * RAMP}, grew=MB)
+    assert places(explanation) == ["leak"]
+    assert explanation.findings[0].amount == pytest.approx(MB, rel=0.1)
+    assert "innocent" not in explanation.folded
+
+
+def test_two_leaks_are_ranked_and_their_share_is_told():
+    explanation = explained({"small": MB * RAMP, "large": 5 * MB * RAMP}, grew=10 * MB)
+    assert places(explanation) == ["large", "small"]
+    assert explanation.diagnosis.explained == pytest.approx(0.6, abs=0.05)
+    assert explanation.diagnosis.outside == [OUTSIDE]
+
+
+def test_a_leak_that_is_freed_before_the_profile_ends_is_found():
+    assert places(explained({"leak": MB * RAMP * (RAMP < 0.8)}, grew=MB, saw_the_end=True)) == ["leak"]
+
+
+def test_a_flat_heap_in_rising_memory_is_the_allocators_doing():
+    explanation = explained({"pins": 0.5 * MB * RAMP}, grew=20 * MB, live=0.5 * MB)
+    assert places(explanation) == ["the allocator", "pins"]
+
+
+def test_what_was_seen_from_outside_stays_when_no_stack_grew():
+    explanation = explained({"noise": 5_000 * RAMP}, grew=0)
+    assert explanation.findings == [OUTSIDE]
+    assert "nor any stack kept rising" in explanation.diagnosis.message
+
+
+def test_a_library_that_keeps_the_users_objects_is_among_the_first_three():
+    stacks = dict.fromkeys("abcd", 10 * MB * RAMP) | {(library("registry"), user("a")): 30_000 * RAMP}
+    assert [finding.owner for finding in explained(stacks, grew=40 * MB).findings] == ["app", "app", "registry"]
+
+
+def test_an_extension_whose_callback_allocates_comes_after_the_callback():
+    findings = explained({(user("hook"), extension("encoder"), user("main")): MB * RAMP}, grew=MB).findings
+    assert [finding.owner for finding in findings] == ["app", "encoder"]
+    assert "allocated by the callbacks of encoder" in findings[1].message
+
+
+@pytest.mark.parametrize(
+    ("frames", "owner", "where"),
+    [
+        (
+            (Frame("put", "/python/lib/python3.11/queue.py", 9, None), library("jobs"), user("main")),
+            "jobs",
+            "jobs/core.py:2 in call",
+        ),
+        ((Frame("__init__", "<string>", 3, None), library("jobs")), "jobs", "jobs/core.py:2 in call"),
+        (
+            (Frame("PyList_New", "", 0, "/python/lib/libpython3.11.so.1.0"), extension("fast"), user("main")),
+            "fast",
+            "main.py:1 in main, inside fast/_c.so",
+        ),
+        ((extension("numpy"), library("numpy"), library("tables"), user("main")), "tables", "tables/core.py:2 in call"),
+        ((extension("numpy"), library("numpy"), user("main")), "numpy", "main.py:1 in main"),
+        ((extension("fast"),), "fast", "fast/_c.so in make"),
+        ((Frame("put", "/python/lib/python3.11/queue.py", 9, None),), "Python 3.11.7", "queue.py:9 in put"),
+    ],
+)
+def test_the_owner_is_the_nearest_code_that_is_not_the_platforms(frames, owner, where):
+    finding = explained({frames: MB * RAMP}, grew=MB).findings[0]
+    assert (finding.owner, finding.where) == (owner, where)
+
+
+def test_a_soak_of_a_day_is_diagnosed_within_half_an_hour():
+    times = np.linspace(0, 86_400, 1000)
+    stats = Stats(count=1000, min=0, mean=1, max=2, warmup_end=20_000)
+    process = ProcessResult(name="server", role="server", stats={"memory": stats})
+    timing = schedule(process, Recording("server", times, {"memory": times}), rounds=None)
+    assert 0 < timing.warmup_s < timing.warmup_s + timing.window_s <= 1800
+
+
+def test_massifs_trees_become_stacks_and_one_that_was_cut_short_is_left_out(tmp_path):
+    tree = (
+        "n2: 130 (heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n"
+        " n1: 100 0x1: Box<int>::grow(unsigned long) (in /lib/libbox.so)\n"
+        "  n0: 90 0x2: main (/src/a.c:7)\n"
+        " n0: 30 in 2 places, all below massif's threshold (0.01%)\n"
+    )
+    path = tmp_path / "massif.out"
+    path.write_text(f"time=5\nheap_tree=detailed\n{tree}time=6\nheap_tree=empty\ntime=9\n{tree[:-20]}")
+    grow, main = Call("Box<int>::grow(unsigned long)", "", 0, "/lib/libbox.so"), Call("main", "/src/a.c", 7, "")
+    assert list(read_heap_trees(path)) == [(5, {(grow, main): 90, (grow,): 10, (): 30})]
