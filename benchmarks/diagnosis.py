@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import memray
@@ -18,6 +19,7 @@ import memray
 LEAKS = Path(__file__).resolve().with_name("leaks")
 ENVIRONMENTS = LEAKS.parent.parent / "build" / "leaks"
 SECONDS = "20"
+AT_ONCE = 3  # the workloads sleep most of the time
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -51,7 +53,10 @@ def is_guilty(finding: dict, case: dict) -> bool:
 
 
 def memrays_rank(case: dict, venv: Path, scratch: Path, guilty: dict) -> int | None:
-    """Of the guilty finding's line, among the lines that hold memory at the end of a plain `memray run`."""
+    """The culprit's, among the lines that hold memory at the end of a plain `memray run`.
+
+    An extension has no line there, so the Python line that called it counts.
+    """
     capture, packages = scratch / "plain.bin", next(venv.glob("lib/*/site-packages"))
     run = [sys.executable, "-m", "memray", "run", "--trace-python-allocators", "-o", capture, "workload.py", SECONDS]
     env = {**os.environ, **ONE_THREAD, "PYTHONPATH": str(packages)}
@@ -65,24 +70,28 @@ def memrays_rank(case: dict, venv: Path, scratch: Path, guilty: dict) -> int | N
     return lines.index(line) + 1 if line in lines else None
 
 
+def score(name: str) -> tuple[str, tuple[int | None, int | None] | None]:
+    """A row of the table, and for a memory leak the two ranks."""
+    case = json.loads((LEAKS / name / "case.json").read_text())
+    venv, is_memory = environment(case), case["resource"] == "memory"
+    with tempfile.TemporaryDirectory() as scratch:
+        process = diagnose(case, venv, Path(scratch))
+        findings = [finding for finding in process["findings"] if finding["resource"] == case["resource"]]
+        rank = next((rank for rank, finding in enumerate(findings, 1) if is_guilty(finding, case)), None)
+        theirs = memrays_rank(case, venv, Path(scratch), findings[rank - 1]) if rank and is_memory else None
+    share = (process["diagnosis"] or {}).get("explained") if is_memory else None
+    explained = "-" if share is None else f"{share:.0%}"
+    first = findings[0]["message"] if findings else f"none; the verdict was {process['status']}"
+    return f"{name:26}{rank or '-':>5}{theirs or '-':>8}{explained:>11}  {first}", (rank, theirs) if is_memory else None
+
+
 def main(names: list[str]) -> None:
-    ranks: list[tuple[int | None, int | None]] = []
+    ranks = []
     print(f"{'case':26}{'rank':>5}{'memray':>8}{'explained':>11}  first finding")
-    for name in names or sorted(path.parent.name for path in LEAKS.glob("*/case.json")):
-        case = json.loads((LEAKS / name / "case.json").read_text())
-        venv = environment(case)
-        with tempfile.TemporaryDirectory() as scratch:
-            process = diagnose(case, venv, Path(scratch))
-            findings = [finding for finding in process["findings"] if finding["resource"] == case["resource"]]
-            rank = next((rank for rank, finding in enumerate(findings, 1) if is_guilty(finding, case)), None)
-            theirs = None
-            if case["resource"] == "memory":
-                theirs = rank and memrays_rank(case, venv, Path(scratch), findings[rank - 1])
-                ranks.append((rank, theirs))
-        share = (process["diagnosis"] or {}).get("explained") if case["resource"] == "memory" else None
-        explained = "-" if share is None else f"{share:.0%}"
-        first = findings[0]["message"] if findings else f"none; the verdict was {process['status']}"
-        print(f"{name:26}{rank or '-':>5}{theirs or '-':>8}{explained:>11}  {first}", flush=True)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for row, both in pool.map(score, names or sorted(path.parent.name for path in LEAKS.glob("*/case.json"))):
+            print(row, flush=True)
+            ranks += [both] if both else []
     for tool, column in (("harness", 0), ("memray", 1)):
         found = [each[column] for each in ranks if each[column]]
         first, in_three = found.count(1), sum(rank <= 3 for rank in found)

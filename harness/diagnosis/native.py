@@ -19,6 +19,7 @@ _MASSIF = (
     *("valgrind", "--quiet", "--tool=massif", "--vgdb=no", "--trace-children=yes", "--max-threads=3000"),
     *("--time-unit=ms", "--detailed-freq=1", "--max-snapshots=128", "--threshold=0.01", "--fullpath-after="),
 )
+_PYTHON = re.compile(r"python|pypy")
 _POINTS = 64
 _MOST_FILES = 16
 _SHORTEST_SHARE = 0.4  # of the longest profile
@@ -37,14 +38,23 @@ def is_native(process: ProcessPlan, workload: WorkloadPlan, snapshots: Sequence[
     cwd = repr(process.cwd) if process.cwd else ""
     path = workload.folder / cwd / program if "/" in program else shutil.which(program)
     name = os.path.basename(program)[:_KERNEL_NAME_LENGTH]
-    members = [look["name"] for snapshot in snapshots[-2:] for look in snapshot["members"].values()]
-    if not path or re.match(r"python|pypy", name) or not members or not all(each.startswith(name) for each in members):
+    members = _names(snapshots)
+    if not path or _PYTHON.match(name) or not members or not all(each.startswith(name) for each in members):
         return False
     try:
         with open(path, "rb") as file:
             return file.read(4) == b"\x7fELF"
     except OSError:
         return False
+
+
+def shows_python(snapshots: Sequence[Snapshot]) -> bool:
+    """Massif would blame the interpreter for all that such a process allocates."""
+    return any(map(_PYTHON.match, _names(snapshots)))
+
+
+def _names(snapshots: Sequence[Snapshot]) -> list[str]:
+    return [look["name"] for snapshot in snapshots[-2:] for look in snapshot["members"].values()]
 
 
 @dataclass(frozen=True, repr=False)

@@ -129,9 +129,9 @@ class Owners:
         return self._origin(frame).owner or ""
 
     def _origin(self, frame: Frame) -> _Origin:
-        if frame.library is None and frame.file == "<string>":
-            # The text of `python -c`, or else the methods that dataclasses and their like generate.
-            return _Origin(frame.file, None if frame.function.startswith("__") else USER)
+        # Generated methods, such as those of dataclasses, have that file name too.
+        if self._python and self._python.runs_text and frame.file == "<string>" and frame.function[:2] != "__":
+            return _Origin(frame.file, USER)
         return self._origin_of(frame.library or frame.file, frame.library is not None)
 
     def _find_origin(self, file: str, is_native: bool) -> _Origin:

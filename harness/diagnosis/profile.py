@@ -33,6 +33,7 @@ class Interpreter:
     version: str
     stdlib: Path
     cwd: Path
+    runs_text: bool = False  # `python -c`
 
 
 @dataclass(frozen=True, eq=False)

@@ -163,5 +163,7 @@ def _load(journal: Journal) -> Profile | None:
         saw_the_end=journal.event("stopped").get("why") != "request",
         live=journal.curve("live"),
         resident=journal.curve("resident"),
-        interpreter=Interpreter(Path(told["python"] or ""), told["version"], Path(told["stdlib"]), Path(told["cwd"])),
+        interpreter=Interpreter(
+            Path(told["python"] or ""), told["version"], Path(told["stdlib"]), Path(told["cwd"]), told["runs_text"]
+        ),
     )

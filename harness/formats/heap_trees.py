@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _NODE = re.compile(r"( *)n\d+: (\d+) (.*)")
-_CALL = re.compile(r"0x\w+: (?P<function>.*?)(?: \((?:in (?P<library>/.*)|(?P<file>[^()]*):(?P<line>\d+))\))?")
+_CALL = re.compile(
+    r"(?P<address>0x\w+): (?P<function>.*?)(?: \((?:in (?P<library>/.*)|(?P<file>[^()]*):(?P<line>\d+))\))?"
+)
 
 
 class Call(NamedTuple):
@@ -46,4 +48,5 @@ def _call(label: str) -> tuple[Call, ...]:
     call = _CALL.fullmatch(label)
     if not call:
         return ()
-    return (Call(call["function"], call["file"] or "", int(call["line"] or 0), call["library"] or ""),)
+    function = call["address"] if call["function"] == "???" else call["function"]
+    return (Call(function, call["file"] or "", int(call["line"] or 0), call["library"] or ""),)

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from harness.diagnosis.explain import Evidence, Explanation, explain
-from harness.diagnosis.native import Massif, is_native
+from harness.diagnosis.native import Massif, is_native, shows_python
 from harness.diagnosis.profile import NoProfile
 from harness.diagnosis.python import Memray, NoPython
 from harness.diagnosis.schedule import schedule, suspects
@@ -24,6 +24,7 @@ from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
 from harness.model.plan import WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
+from harness.model.snapshot import Snapshot
 from harness.model.text import printable
 from harness.pipeline.profiled_run import ProfiledRun, Target
 from harness.pipeline.progress import Progress
@@ -63,8 +64,13 @@ class _Diagnosing:
                 self._give_up(process, None, trouble)
 
     def _is_native(self, process: ProcessResult) -> bool:
-        snapshots = read_snapshots((self._folder / str(process.samples)).with_suffix(SNAPSHOTS_SUFFIX))
-        return is_native(self._plans[process.name], self._plan, snapshots)
+        return is_native(self._plans[process.name], self._plan, self._snapshots(process))
+
+    def _may_be_native(self, process: ProcessResult) -> bool:
+        return not self._plans[process.name].pid and not shows_python(self._snapshots(process))
+
+    def _snapshots(self, process: ProcessResult) -> list[Snapshot]:
+        return read_snapshots((self._folder / str(process.samples)).with_suffix(SNAPSHOTS_SUFFIX))
 
     def _profile(self, natives: dict[str, bool]) -> None:
         """`natives` says of each process to profile whether it needs massif."""
@@ -106,7 +112,7 @@ class _Diagnosing:
                     self._keep(process, explanation, run.remarks)
             except NoProfile as reason:
                 advice = ""
-                if isinstance(reason, NoPython) and not self._plans[target.name].pid:
+                if isinstance(reason, NoPython) and self._may_be_native(process):
                     self._without_python.append(target.name)
                     advice = "" if shutil.which("valgrind") else "A native program needs valgrind on the PATH."
                 self._give_up(process, profiler, " ".join(filter(None, [str(reason), advice, *run.remarks])))

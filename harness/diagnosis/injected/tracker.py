@@ -113,6 +113,7 @@ class Tracking:
             version=sys.version.split()[0],
             stdlib=os.path.dirname(os.__file__),
             cwd=self._cwd,
+            runs_text=getattr(sys, "argv", [])[:1] == ["-c"],
             path=[os.path.dirname(memray.__path__[0]), *borrowed],
         )
 
