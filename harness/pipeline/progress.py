@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from harness.model.result import WorkloadResult
-from harness.model.status import Status
 from harness.model.units import format_duration, format_size
 from harness.reporter.terminal import Printer
 from harness.reporter.text import one_line
+from harness.reporter.wording import badge
 from harness.runner.workload import WorkloadRun
 
 # Some CI services end a job that prints nothing for ten minutes.
@@ -29,9 +29,8 @@ class Progress:
             self._printer.line(one_line(text))
 
     def ended(self, workload: WorkloadResult) -> None:
-        verdict = "caught" if workload.control and workload.status is Status.PASS else workload.status
         took = f" ({format_duration(workload.duration_s)})" if workload.duration_s else ""
-        self.say(f"{self._title(workload.name)}: {verdict}{took}")
+        self.say(f"{self._title(workload.name)}: {badge(workload)}{took}")
         self._number += 1
 
     @contextmanager

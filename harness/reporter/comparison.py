@@ -15,7 +15,6 @@ from harness.model.units import RESOURCE_WORDS, format_amount, is_size, plural
 from harness.reporter.chart import Chart, overlay
 from harness.reporter.gallery import columns_for
 from harness.reporter.outline import Outline, Problem
-from harness.reporter.plain import explanation
 from harness.reporter.templating import render
 from harness.reporter.terminal import Printer
 from harness.reporter.text import clip, listing, one_line
@@ -95,10 +94,7 @@ def print_comparison(view: SideBySide, out: Path) -> None:
     for line in (view.margin, *view.remarks):
         printer.line(one_line(line))
     for problem in view.problems:
-        printer.line()
-        printer.line(one_line(problem.title), verdict=problem.status.upper())
-        for line in explanation(problem):
-            printer.line(line, indent=2)
+        printer.problem(problem)
     printer.line()
     printer.line(f"{view.headline}.", verdict=view.comparison.status.upper())
     printer.line(f"Report: {out / PAGE}")

@@ -66,6 +66,8 @@ class Outline:
         self.fixed = [change for change in changes if change.kind == "fixed"]
         self.steps: list[Step] = run.history.steps if run.history else []
         self.notes = [*run.notes, *(run.history.notes if run.history else [])]
+        if any(_could_be_diagnosed(workload) for workload in self.ran):
+            self.notes.append("To trace the memory to its source line, run the scenario with --diagnose.")
         self._changes = {(c.workload, c.process, c.check): c for c in changes if c.kind != "fixed"}
 
     @cached_property
@@ -159,6 +161,13 @@ def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:
         return f"{'Both' if total == 2 else f'All {total:,}'} {nouns} passed" if total else "Nothing ran"
     (first_count, first_verb), *rest = bad
     return listing([f"{first_count:,} of {total:,} {nouns} {first_verb}", *(f"{n:,} {verb}" for n, verb in rest)])
+
+
+def _could_be_diagnosed(workload: WorkloadResult) -> bool:
+    return workload.status is Status.FAIL and any(
+        check.resource == "memory" and process.role != "process" and not process.diagnosis and not workload.control
+        for process, check in failed_checks(workload)
+    )
 
 
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.model.result import RunResult
 from harness.model.units import format_duration
 from harness.reporter import wording
-from harness.reporter.outline import Outline
+from harness.reporter.outline import Outline, Problem
 from harness.reporter.plain import (
     PROCESS_COLUMNS,
     aligned,
@@ -57,6 +57,12 @@ class Printer:
             part.rstrip()
             self._console.print(Text(" " * indent) + part)
 
+    def problem(self, problem: Problem) -> None:
+        self.line()
+        self.line(one_line(problem.title), verdict=problem.status.upper())
+        for line in explanation(problem):
+            self.line(line, indent=2)
+
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         if self._console is None:
             for line in aligned(header, rows):
@@ -93,10 +99,7 @@ def print_summary(result: RunResult, folder: Path, *, stderr: bool = False) -> N
         for line in at_most(lines, _MOST_NOTES):
             out.line(line, indent=2)
     for problem in outline.problems:
-        out.line()
-        out.line(one_line(problem.title), verdict=problem.status.upper())
-        for line in explanation(problem):
-            out.line(line, indent=2)
+        out.problem(problem)
     out.line()
     took = f" ({format_duration(result.duration_s)})" if result.duration_s else ""
     out.line(one_line(f"{outline.headline}{took}. {result.reason or ''}"), verdict=f"{result.status.upper()}")

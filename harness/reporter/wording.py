@@ -186,7 +186,8 @@ def _growth(check: CheckResult, understood: str) -> str:
     per = check.per or "second"
     if check.status is Status.INCONCLUSIVE:
         return "unclear"
-    if check.status is Status.PASS and check.limit is None:
+    # A pass with a rate above its limit found no growth: that rate is noise.
+    if check.status is Status.PASS and (check.limit is None or (check.value or 0) > check.limit):
         return f"under {format_rate(check.detectable, check.resource, per)}" if check.detectable else "none"
     what = "" if check.resource == understood else f"{RESOURCE_WORDS[check.resource]}: "
     return "" if check.value is None else what + format_rate(check.value, check.resource, per)

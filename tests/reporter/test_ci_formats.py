@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.model.finding import Diagnosis
 from harness.model.result import WorkloadResult
 from harness.model.status import Status
 from harness.reporter.github import publish
@@ -146,3 +147,23 @@ def test_watched_and_analyzed_recordings_are_spoken_of_by_their_own_names():
     files = [process("a.csv", role="process"), process("b.csv", "fail", role="process")]
     outline = Outline(run(workload("recordings", "fail", processes=files)))
     assert (outline.headline, outline.problems[0].title) == ("1 of 2 recordings failed", "b.csv: growth of memory")
+
+
+@pytest.mark.parametrize(
+    ("judged", "is_hinted"),
+    [
+        (workload(status="fail"), True),
+        (workload(status="fail", processes=[process(status="fail", diagnosis=Diagnosis(message="Done."))]), False),
+        (workload(status="fail", processes=[process(status="fail", role="process")]), False),
+        (control(), False),
+        (workload(), False),
+    ],
+)
+def test_a_failure_points_to_diagnose_where_that_would_help(judged, is_hinted):
+    assert ("--diagnose" in summary(Outline(run(judged)))) == is_hinted
+
+
+def test_a_pass_never_shows_a_rate_above_its_limit():
+    noisy = process()
+    noisy.checks[1].value, noisy.checks[1].limit = 400, 100
+    assert "| under 1.8 MB" in summary(Outline(run(workload(processes=[noisy]))))
