@@ -16,15 +16,8 @@ Row = Iterable[str | float | None]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # A lock on a file keeps other processes out, but not our own threads.
 _lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """Another thread may have held it at the fork."""
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+# A fork waits for the row that is being made. Else the child would inherit the locks of an import, or of NVML.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Table:

@@ -82,6 +82,27 @@ def test_threads_and_forks_lose_no_row(tmp_path):
     assert sorted(by_process.values()) == [list(range(1, 51))] * 3 + [list(range(1, 201))]
 
 
+def test_a_fork_while_another_thread_loads_nvml_does_not_hang(tmp_path):
+    (tmp_path / "pynvml.py").write_text("import __main__\n__main__.loading.set()\n__main__.forking.wait()\n")
+    run_script(
+        tmp_path,
+        """
+        import os, signal, sys, threading, harness
+        step = harness.track("rounds.csv")(lambda: None)
+        loading, forking = threading.Event(), threading.Event()
+        os.register_at_fork(before=forking.set)
+        threading.Thread(target=step).start()
+        loading.wait()
+        if os.fork() == 0:
+            signal.alarm(30)
+            step()
+            os._exit(0)
+        sys.exit(os.wait()[1])
+        """,
+    )
+    assert len(rows(tmp_path / "rounds.csv")) == 2
+
+
 def test_a_file_that_holds_something_else_is_left_alone_and_the_program_goes_on(tmp_path):
     path = tmp_path / "results.csv"
     path.write_text("precious\n")
