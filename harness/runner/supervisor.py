@@ -11,6 +11,7 @@ import os
 import resource
 import select
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -35,6 +36,7 @@ class Supervisor:
         os.set_inheritable(channel, False)
         os.set_blocking(wakeup_end, False)
         signal.set_wakeup_fd(wakeup_end, warn_on_full_buffer=False)
+        # Handlers, not SIG_IGN, so that the command starts with the defaults even in a shell's background job.
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             signal.signal(number, lambda *_: None)
         if sys.platform == "linux":
@@ -166,11 +168,10 @@ class Supervisor:
 
 
 def _spawn(argv: list[str], order: dict[str, Any]) -> int:
-    os.chdir(order["cwd"])
-    os.environ["PATH"] = order["env"].get("PATH", os.defpath)  # where posix_spawnp looks
-    # A shell starts its background jobs with SIGINT ignored, and Python ignores SIGPIPE. Neither is handed down.
-    defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT)
-    return os.posix_spawnp(argv[0], argv, order["env"], setsigdef=defaults, setsid=not order["foreground"])
+    """Not by posix_spawn, which has no setsid in Pythons that were built for an old glibc, such as conda's."""
+    child = subprocess.Popen(argv, cwd=order["cwd"], env=order["env"], start_new_session=not order["foreground"])
+    child.returncode = 0  # or subprocess would reap it, and its id and exit code would be lost to us
+    return child.pid
 
 
 def _let_go_of_standard_streams() -> None:

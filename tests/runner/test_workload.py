@@ -260,3 +260,15 @@ def test_massif_measures_the_heap_of_a_c_program(tmp_path):
     assert (done.code, done.process()["stats"]["memory"]["max"]) == (1, 20_000_000)
     assert done.check("memory", "mean_max")["value"] == pytest.approx(0.225 * 20e6, rel=0.1)
     assert re.search(r"^time_unit: ms", (done.folder / "work/c.massif").read_text(), re.MULTILINE)
+
+
+def test_a_command_gets_a_session_of_its_own_and_ignores_no_signal_that_the_harness_does(tmp_path):
+    command = ["sh", "-c", "grep SigIgn /proc/$$/status; echo session $(cut -d' ' -f6 /proc/$$/stat) of $$"]
+    scenario = cli.write_scenario(
+        tmp_path, {"clients": [client(), client(name="shell", command=command, checks="off")]}
+    )
+    in_background = ["sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *cli.HARNESS]
+    subprocess.run([*in_background, "run", scenario, "--out", tmp_path / "out"], check=True, capture_output=True)
+    log = cli.Run(tmp_path / "out").log("shell")
+    assert int(log.split()[1], 16) & 0x7FFFFFFF == 0
+    assert re.search(r"session (\d+) of \1$", log, re.MULTILINE)
