@@ -62,7 +62,8 @@ def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckRes
     start = _in_force(earlier, growth.warmup_end or 0 if growth else 0)
     window = [snapshot for snapshot in snapshots if start["time_s"] <= snapshot["time_s"] <= end["time_s"]]
     is_sustained = resource == "memory" and growth is not None and growth.status is not Status.PASS
-    for pid in [pid for pid in end["members"] if pid in start["members"]]:
+    named = growth.member if growth else None  # it may have started late
+    for pid in [pid for pid, look in end["members"].items() if pid in start["members"] or look["name"] == named]:
         looks = {each["time_s"]: each["members"][pid] for each in window if pid in each["members"]}
         steady = list(_steady_part(looks)) if is_sustained and len(looks) >= _FEWEST_FOR_A_TREND else []
         is_named = growth is not None and growth.member in (end["members"][pid]["name"], None)
@@ -70,8 +71,8 @@ def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckRes
         if steady and (not is_named or max(each.amount for each in steady) >= _SMALLEST_BYTES):
             yield from steady
         else:
-            yield from compare((start["members"][pid], end["members"][pid]))
-    yield from _more_processes(resource, total, window)
+            yield from compare((looks[min(looks)], end["members"][pid]))
+    yield from _more_processes(resource, total, window, named)
 
 
 def _steady_part(looks: dict[float, MemberSnapshot]) -> Iterator[Finding]:
@@ -139,11 +140,11 @@ def _threads(pair: _Pair) -> Iterator[Finding]:
 
 
 def _more_processes(
-    resource: Resource, total: Callable[[MemberSnapshot], int], window: Sequence[Snapshot]
+    resource: Resource, total: Callable[[MemberSnapshot], int], window: Sequence[Snapshot], explained: str | None
 ) -> Iterator[Finding]:
     """Workers that replace others are no growth, even if a snapshot caught both. Workers that pile up are."""
     start, half = window[0], len(window) // 2
-    programs = [_by_program(snapshot) for snapshot in window]
+    programs = [_by_program(snapshot, without=explained) for snapshot in window]
     for program, looks in programs[-1].items():
         counts = [len(each.get(program, ())) for each in programs]
         if (more := counts[-1] - counts[0]) > 0 and min(counts[half:][-2:]) > max(counts[:half][:2]):
@@ -156,10 +157,11 @@ def _more_processes(
             )
 
 
-def _by_program(snapshot: Snapshot) -> Mapping[str, dict[str, MemberSnapshot]]:
+def _by_program(snapshot: Snapshot, without: str | None) -> Mapping[str, dict[str, MemberSnapshot]]:
     programs: dict[str, dict[str, MemberSnapshot]] = {}
     for pid, look in snapshot["members"].items():
-        programs.setdefault(look["name"].rpartition(" (")[0], {})[pid] = look
+        if look["name"] != without:
+            programs.setdefault(look["name"].rpartition(" (")[0], {})[pid] = look
     return programs
 
 

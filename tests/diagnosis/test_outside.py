@@ -2,15 +2,18 @@
 
 import pytest
 
+from harness.diagnosis.outside import findings_from_snapshots
 from harness.diagnosis.patterns import fold_paths
+from harness.model.verdict import CheckResult
 from tests.support import cli
+from tests.support.results import process
 
 LEAKY_FAMILY = """
 import ctypes, mmap, socket, threading
 kept, libc = [], ctypes.CDLL(None)
 inherited = bytearray(b"x") * 60_000_000 if sys.argv[1] == "copies" else None
 listener = socket.create_server(("127.0.0.1", 0), backlog=500)
-segment = os.memfd_create("weights")
+segment = libc.memfd_create(b"weights", 0)
 os.ftruncate(segment, 60_000_000)
 shared = mmap.mmap(segment, 60_000_000)
 def wait():
@@ -62,6 +65,18 @@ def test_the_first_finding_names_the_member_and_the_kind(tmp_path):
         assert where in first["where"]
         assert first["message"] in done.output
     assert done.check("memory", "growth", "heap")["member"].startswith("worker (")
+
+
+def test_the_member_that_a_check_names_is_explained_though_it_started_late():
+    def snapshot(second):
+        members = {"1": {"name": "main (1)", "own": 0, "held": 0, "fds": {"pipes": 2}}}
+        if second > 2:
+            members["2"] = {"name": "worker (2)", "own": 0, "held": 0, "fds": {"pipes": 10 * second}}
+        return {"time_s": second, "members": members}
+
+    failed = CheckResult(resource="fds", rule="growth", status="fail", member="worker (2)", message="It grows.")
+    findings = findings_from_snapshots(process(checks=[failed]), [snapshot(second) for second in range(1, 21)])
+    assert findings[0].message == "170 more pipes, in worker (2)."
 
 
 @pytest.mark.parametrize(

@@ -116,9 +116,8 @@ def test_a_marker_counts_when_it_is_printed_even_by_a_program_that_does_not_flus
 
 def test_without_a_marker_the_clients_run_once_a_round_and_a_child_with_their_output_holds_nothing_up(tmp_path):
     code = "print('round', sys.argv[1])\nif sys.argv[1] == '2' and os.fork() == 0: time.sleep(80)"
-    done = run(
-        tmp_path, {"rounds": 3, "servers": [server()], "clients": [client(command=python(code, "${{ round }}"))]}
-    )
+    ready = server("print('up')", ready={"log": "up"})
+    done = run(tmp_path, {"rounds": 3, "servers": [ready], "clients": [client(command=python(code, "${{ round }}"))]})
     assert (done.code, done.log("client")) == (0, "round 1\nround 2\nround 3\n")
     assert set(done.column("round", "server")) == {1, 2, 3}
     assert "1 leftover process of client" in done.workload["notes"][0]
