@@ -1,0 +1,58 @@
+"""What a release stored opens, whole, in this one. The files in format-N are never edited."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.formats.run_folder import load_result
+from tests.support.cli import harness
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+def within(now, then):
+    """`now`, without the keys that were added since `then`."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: within(now[key], then[key]) for key in then if key in now}
+    if isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
+        return list(map(within, now, then))
+    return now
+
+
+def test_a_result_loads_with_every_value(stored):
+    written = json.loads((stored / "run/result.json").read_text())
+    assert within(load_result(stored / "run").model_dump(mode="json"), written) == written
+
+
+def test_a_run_is_reported_again_with_its_plots_finding_and_history(stored):
+    before = (stored / "run/result.json").read_bytes()
+    (stored / "run/index.html").unlink()
+    assert harness("report", stored / "run").returncode == 1
+    page = (stored / "run/index.html").read_text()
+    for text in ("fitted rise", "work.py:6", "Growth after warm-up: orders / worker", "Last good", "Not written yet."):
+        assert text in page
+    assert "No plot" not in page
+    assert (stored / "run/result.json").read_bytes() == before
+
+
+def test_a_run_that_was_killed_is_rebuilt_from_its_samples(stored):
+    assert harness("report", stored / "cut-short").returncode == 3
+    result = load_result(stored / "cut-short")
+    rows = (stored / "cut-short/orders/worker.csv").read_text().splitlines()[1:]
+    assert (result.cut_short, result.workloads[0].processes[0].stats["memory"].count) == (True, len(rows))
+
+
+def test_a_history_gives_the_same_series_and_takes_another_run(stored):
+    def series():
+        return json.loads(harness("history", stored / "history.sqlite", "--json").stdout)["runs"]
+
+    then = json.loads((stored / "history.json").read_text())["runs"]
+    assert within(series(), then) == then
+    harness("report", stored / "cut-short", "--history", stored / "history.sqlite")
+    *earlier, added = series()
+    assert (within(earlier, then), added["status"]) == (then, "error")
