@@ -6,7 +6,7 @@ description: |
   OpenFL's own memory logs are kept as artifacts.
 
 vars:
-  rounds: 80  # for a soak: --set rounds=5000
+  rounds: 150  # for a soak: --set rounds=5000
   control_rounds: 25
 
 checks:
