@@ -9,7 +9,7 @@ from time import clock_gettime_ns
 from typing import NamedTuple
 
 from harness.sampler import procfs
-from harness.sampler.procfs import STAT_MINOR_FAULTS, stat_signature
+from harness.sampler.procfs import PAGE, STAT_MINOR_FAULTS, STAT_RSS, stat_signature
 from harness.sampler.tree import member_name
 
 # Reclaim and swapping change an idle process too, so it is read at least this often.
@@ -19,13 +19,14 @@ _FAULTS_REFRESH_S, _MANY_FAULTS = 1.0, 8192
 _NEWBORN_S = 0.1
 _HUGE_PAGE = 2 << 20
 # Reading a file that is already open is several times cheaper, but descriptors are limited.
-_MOST_KEPT_OPEN = 128
+_MOST_KEPT_OPEN = 96
 _kept_open: set["ProcMember"] = set()
 
 
 class _OpenFiles(NamedTuple):
     stat: int
     status: int
+    statm: int
     fd: int
 
 
@@ -47,7 +48,7 @@ class HighWater:
             return
         # The mark includes file pages that came and went unseen. But each anonymous page costs a fault,
         # while one fault maps many file pages, so the faults since the last reading cap what can be ours.
-        could_hold = member.held + member.shared + (faults - member.faults) * procfs.PAGE
+        could_hold = member.held + member.shared + (faults - member.faults) * PAGE
         if candidate > could_hold:
             before, self._huge_page_faults = self._huge_page_faults, _huge_page_faults()
             could_hold += (self._huge_page_faults - before) * _HUGE_PAGE
@@ -75,6 +76,8 @@ class ProcMember:
         self._cpu_ns = self._minor_faults = -1
         self._stale_at = self._read_at = now
         self._signature: object = None
+        self._rss_field = b""
+        self._has_swap = False
         self._files: _OpenFiles | None = None
         self._open_files: list[str] | None = None
         if len(_kept_open) < _MOST_KEPT_OPEN:
@@ -120,15 +123,31 @@ class ProcMember:
                 self._stale_at = (
                     now if faults - self._minor_faults > _MANY_FAULTS else self._read_at + _FAULTS_REFRESH_S
                 )
-            if signature != self._signature or now >= self._stale_at:
-                self._signature, self._minor_faults, self._read_at = signature, faults, now
-                self._read_all(now, procfs.parse_stat(data), fds)
-            elif fds != self.fds:
+            is_current = signature == self._signature and now < self._stale_at
+            if is_current and fields[STAT_RSS] == self._rss_field and fds == self.fds:
+                return False
+            if is_current and (fields[STAT_RSS] == self._rss_field or self._take_allocations()):
                 self.fds = fds
             else:
-                return False
+                self._signature, self._minor_faults, self._read_at = signature, faults, now
+                self._read_all(now, procfs.parse_stat(data), fds)
+            self._rss_field = fields[STAT_RSS]
         except OSError:
             self.gone = True
+        return True
+
+    def _take_allocations(self) -> bool:
+        """Whether anonymous memory alone has grown, which `statm` tells at a fraction of the cost of `status`."""
+        if self._files is None:
+            return False
+        _, resident, not_anonymous, _ = os.pread(self._files.statm, 128, 0).split(b" ", 3)
+        gain = int(resident) * PAGE - self.rss
+        if gain < 0 or int(not_anonymous) * PAGE != self.rss - self.held or self._has_swap:
+            return False
+        self.rss += gain
+        self.held += gain
+        self.private += gain
+        self.own += gain
         return True
 
     def _read_all(self, now: float, current: procfs.Stat, fds: int | None) -> None:
@@ -150,7 +169,7 @@ class ProcMember:
         self.most_file = max(self.most_file, memory.file)
         if memory.high_water > self.rss:
             self._marks.note(self, memory.high_water, current.faults)
-        held = memory.anonymous + memory.swap
+        held, self._has_swap = memory.anonymous + memory.swap, memory.swap > 0
         if self.is_fork and not current.flags & procfs.FORKED_WITHOUT_EXEC:
             self.is_fork, self.private = False, self.held
         self.private = max(self.private + held - self.held, 0)
@@ -191,8 +210,8 @@ class ProcMember:
         """These fail once the process is gone, and never follow a reused id."""
         opened: list[int] = []
         try:
-            for name, flags in (("stat", os.O_RDONLY), ("status", os.O_RDONLY), ("fd", os.O_PATH)):
-                opened.append(os.open(f"{self.folder}/{name}", flags))
+            for name in _OpenFiles._fields:
+                opened.append(os.open(f"{self.folder}/{name}", os.O_PATH if name == "fd" else os.O_RDONLY))
         except OSError:
             for descriptor in opened:
                 os.close(descriptor)

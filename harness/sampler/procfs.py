@@ -58,9 +58,9 @@ def read_or_empty(path: str) -> bytes:
         return b""
 
 
-# Of the fields after the name, those that tell whether anything changed: flags, threads, start and RSS.
-stat_signature = itemgetter(6, 17, 19, 21)
-STAT_MINOR_FAULTS = 7
+# Of the fields after the name, those whose change calls for a whole reading: flags, threads and start.
+stat_signature = itemgetter(6, 17, 19)
+STAT_MINOR_FAULTS, STAT_RSS = 7, 21
 
 
 def parse_stat(data: bytes) -> Stat:

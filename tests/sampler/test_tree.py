@@ -110,6 +110,23 @@ def test_pages_that_a_fork_copies_are_growth_though_no_rss_moves(program):
     assert list(copying.tree.members)[1].own == near(60)
 
 
+def test_the_very_next_sample_tells_an_allocation_from_a_mapped_file_and_a_release(program, tmp_path):
+    (tmp_path / "data").write_bytes(bytes(20 * MIB))
+    growing = program(f"""
+        data = mmap.mmap(os.open({str(tmp_path / "data")!r}, os.O_RDONLY), 0, prot=mmap.PROT_READ)
+        step(); block = b"x" * (20 * MIB)
+        step(); data[::4096]
+        step(); del block
+        step()
+    """)
+    first, gains = growing.settled(), []
+    for _ in range(3):
+        growing.advance()
+        reading = growing.tree.read(growing.now)
+        gains += [(reading.memory - first.memory) / MIB, (reading.rss - first.rss) / MIB]
+    assert gains == pytest.approx([20, 20, 20, 40, 0, 20], abs=2)
+
+
 def test_a_siblings_exit_is_not_growth(program):
     family = program("""
         block = b"x" * (60 * MIB)
