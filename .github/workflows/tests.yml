@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.15"]
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
