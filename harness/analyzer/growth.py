@@ -34,6 +34,7 @@ FLOOR_COUNT = 4
 # A cache that is half way to level at the end of this run is level by two thirds of one this many times as long.
 _LONGER = 3
 _MOST_OF_IT = 0.7
+_ROUNDING_ERROR = 1e-6  # what the fit of a level curve leaves, which is no rate to report
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def _judge(
     rule: Rule, curve: Curve, evidence: Evidence, lengths: dict[Axis, float], comparisons: int, leak: float = 0
 ) -> _Judged:
     trend = evidence.trend(_floor(rule, curve.values), comparisons, leak)
+    if abs(trend.rate) < _ROUNDING_ERROR:
+        trend = replace(trend, rate=0.0)
     allowed = rule.limit * lengths[rule.per] * (1 + 1e-9) if rule.limit is not None and rule.per else None
     if trend.shape is Shape.LEVEL or (allowed is not None and trend.rate + trend.error <= allowed):
         status = Status.PASS

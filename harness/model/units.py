@@ -100,8 +100,10 @@ def parse_rate(text: str, resource: str) -> tuple[float, Axis]:
 
 
 def format_number(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    if value == 0 or abs(value) >= 100:
+    """Three significant digits, and never an exponent. Under a millionth is 0."""
+    if abs(value) < 1e-6:
+        return "0"
+    if abs(value) >= 100:
         return f"{value:,.0f}"
     return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}".rstrip("0").rstrip(".")
 

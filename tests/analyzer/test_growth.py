@@ -240,3 +240,7 @@ def test_workers_that_leak_alike_give_the_rate_of_the_whole_tree():
     together = check(tree(memory(50 * X), first=memory(24 * X), second=memory(26 * X)))
     assert together.value == pytest.approx(check(recording(memory(50 * X))).value)
     assert "2 of its processes grow, second the most" in together.message
+
+
+def test_a_curve_that_stays_level_after_its_start_has_a_rate_of_exactly_zero():
+    assert {check(recording(memory(rise * (X > 0.01), 0))).value for rise in (1.7, 2.07, 33.3)} == {0}

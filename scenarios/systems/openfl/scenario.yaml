@@ -2,7 +2,7 @@ name: OpenFL
 cadence: weekly
 description: |
   An aggregator and two collaborators train a model with 1 MB of weights for ${{ vars.rounds }} rounds.
-  Each member really grows, by about 20 KB a round and faster at first; 150 KB a round is allowed.
+  Each member really grows, by about 10 KB a round and up to 120 KB at first; 150 KB a round is allowed.
   OpenFL's own memory logs are kept as artifacts.
 
 vars:
