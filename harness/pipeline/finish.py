@@ -82,7 +82,7 @@ def load_or_rebuild(folder: Path) -> RunResult:
             f"The run in {folder} is still going. Wait for it, or stop it with SIGINT for a partial report."
         )
     run = load_progress(folder)
-    run.cut_short = True
+    run.cut_short, run.duration_s = True, None
     run.reason = "The run was cut short: the harness was killed or could not write. This is what it had recorded."
     judge_run(run, folder)
     return run

@@ -140,7 +140,7 @@ class Outline:
     def headline(self) -> str:
         """The verdict in one sentence."""
         if self.run.cut_short:
-            return "The run was cut short"
+            return "The run is incomplete" if self.run.reason else "The run was cut short"
         if self.run.status is Status.ERROR and self.run.reason:
             return "The run is incomplete" if self.ran else "Nothing was measured"
         # `watch` and `analyze` have recordings to speak of, where a scenario has workloads.

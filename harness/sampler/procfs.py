@@ -27,7 +27,6 @@ class Stat(NamedTuple):
     threads: int
     start_ticks: int
     address_space: int
-    rss_pages: int
 
 
 class Memory(NamedTuple):
@@ -66,7 +65,7 @@ STAT_MINOR_FAULTS, STAT_RSS = 7, 21
 def parse_stat(data: bytes) -> Stat:
     # The name may hold spaces and parentheses, so the fields start after the last one.
     f = data[data.rfind(b")") + 2 :].split(b" ", 22)
-    return Stat(f[0], int(f[1]), int(f[6]), int(f[7]) + int(f[9]), int(f[17]), int(f[19]), int(f[20]), int(f[21]))
+    return Stat(f[0], int(f[1]), int(f[6]), int(f[7]) + int(f[9]), int(f[17]), int(f[19]), int(f[20]))
 
 
 def parse_status(data: bytes) -> Memory | None:
