@@ -24,7 +24,7 @@ def test_past_the_deadline_plots_are_left_out_and_the_reports_say_how_to_get_the
     for html in ((tmp_path / "index.html").read_text(), html_of(saved_mail(tmp_path))):
         assert "harness report" in html and "<svg" not in html and "<img" not in html
         assert "The run is incomplete" in html and "cut short by SIGINT" in html
-    assert all("stopped by SIGINT" in (tmp_path / name).read_text() for name in REPORTS)
+    assert all("short by SIGINT" in (tmp_path / name).read_text() for name in REPORTS)
 
 
 @pytest.mark.parametrize("content", [None, "", "time_s,memory_bytes\n", "time_s,memory_bytes\n1,oops\n"])

@@ -52,7 +52,7 @@ def test_our_processes_are_summed_over_devices_and_counted_once_on_each(devices)
     assert gpus.read({3}) is None, "NVML shows our ids, so this one uses no GPU"
 
 
-@pytest.mark.parametrize("listed", [{}, {424242: 500}, {1: None}, {1: 0}, pynvml.NVMLLibraryMismatchError("old")])
+@pytest.mark.parametrize("listed", [{}, {424242: 500}, {1: None}, {1: 0}, Exception("not an NVMLError")])
 def test_where_nvml_does_not_show_us_the_device_total_is_labelled(devices, listed):
     devices[0].compute = listed
     assert Gpus.open().read({1}) == GpuReading(3000, is_device_total=True)
