@@ -20,6 +20,7 @@ _MASSIF = (
     *("--time-unit=ms", "--detailed-freq=1", "--max-snapshots=128", "--threshold=0.01", "--fullpath-after="),
 )
 _PYTHON = re.compile(r"python|pypy")
+_OTHER_RUNTIME = re.compile(r"(node|deno|bun|java|dotnet|ruby|perl|php|beam)(?![a-z_])")
 _POINTS = 64
 _MOST_FILES = 16
 _SHORTEST_SHARE = 0.4  # of the longest profile
@@ -51,6 +52,14 @@ def is_native(process: ProcessPlan, workload: WorkloadPlan, snapshots: Sequence[
 def shows_python(snapshots: Sequence[Snapshot]) -> bool:
     """Massif would blame the interpreter for all that such a process allocates."""
     return any(map(_PYTHON.match, _names(snapshots)))
+
+
+def other_runtime(snapshots: Sequence[Snapshot]) -> str | None:
+    """The interpreter or virtual machine that holds most of a tree without Python. Massif would blame it too."""
+    looks = snapshots[-1]["members"].values() if snapshots else ()
+    largest = max(looks, key=lambda look: look["own"], default=None)
+    match = _OTHER_RUNTIME.match(largest["name"]) if largest and not shows_python(snapshots) else None
+    return match[1] if match else None
 
 
 def _names(snapshots: Sequence[Snapshot]) -> list[str]:

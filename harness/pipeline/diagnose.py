@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from harness.diagnosis.explain import Evidence, Explanation, explain
-from harness.diagnosis.native import Massif, is_native, shows_python
+from harness.diagnosis.native import Massif, is_native, other_runtime, shows_python
 from harness.diagnosis.profile import NoProfile
 from harness.diagnosis.python import Memray, NoPython
 from harness.diagnosis.schedule import schedule, suspects
@@ -97,6 +97,8 @@ class _Diagnosing:
         recording = load_recording(self._folder, process)
         if recording is None or process.restarts_each_round:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
+        if runtime := other_runtime(self._snapshots(process)):
+            raise NoProfile(f"Neither memray nor massif sees the code that {runtime} runs. Use its own heap profiler.")
         timing = schedule(process, recording, self._workload.rounds)
         share = timing.warmup_s / (timing.warmup_s + timing.expected_s or 1)
         tree = self._plans[process.name].tree

@@ -61,13 +61,15 @@ class Supervised:
         self._root: psutil.Process | None = None
         self._channel, far_end = socket.socketpair()
         self._output, output_end = _open_output(launch.output)
+        # A foreground command also keeps what the shell opened for it, as for `<(...)` or `3>file`.
+        passed = [far_end.fileno(), *(_inherited_descriptors() if output_end is None else ())]
         try:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(_SUPERVISOR), str(far_end.fileno())],
                 stdin=None if output_end is None else subprocess.DEVNULL,
                 stdout=output_end,
                 stderr=output_end,
-                pass_fds=[far_end.fileno()],
+                pass_fds=passed,
                 start_new_session=output_end is not None,
             )
         finally:
@@ -181,6 +183,16 @@ class Supervised:
                 with suppress(psutil.Error):
                     process.kill()
         self.failure = "lost its supervisor, which something killed"
+
+
+def _inherited_descriptors() -> list[int]:
+    """Python opens its own as not inheritable."""
+    inherited = []
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):  # the listing's own
+                inherited += [descriptor] if descriptor > 2 and os.get_inheritable(descriptor) else []
+    return inherited
 
 
 def _open_output(kind: str) -> tuple[int | None, int | None]:

@@ -17,6 +17,14 @@ def test_a_watched_command_keeps_its_input_and_output(tmp_path):
     assert "Report: " in done.stderr
 
 
+def test_a_watched_command_gets_what_the_shell_opened_for_it_and_nothing_of_ours(tmp_path):
+    (tmp_path / "input").write_text("abc\n")
+    with (tmp_path / "input").open() as file:
+        script = f"cat /dev/fd/{file.fileno()}; ls /proc/$$/fd"
+        done = harness("watch", "--out", tmp_path / "out", "--", "sh", "-c", script, pass_fds=[file.fileno()])
+        assert set(done.stdout.split()) == {"abc", "0", "1", "2", str(file.fileno())}
+
+
 def test_a_watched_command_that_crashes_is_an_error(tmp_path):
     done = harness("watch", "--out", tmp_path, "--", "sh", "-c", "exit 5")
     assert (done.returncode, Run(tmp_path).process()["exit_code"]) == (3, 5)

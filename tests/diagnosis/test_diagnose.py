@@ -250,6 +250,13 @@ def test_a_missing_profiler_says_what_to_install(tmp_path):
     assert f"{sys.executable} -m pip install 'memray>=1.15,<2'" in run.output
 
 
+def test_another_languages_interpreter_is_not_blamed_for_its_script(tmp_path):
+    leak = 'for (1 .. 100) { push @kept, "x" x 200_000; select undef, undef, undef, 0.03 }'
+    run = diagnose(tmp_path, workload([require("perl"), "-e", leak]))
+    assert "Neither memray nor massif sees the code that perl runs" in run.output
+    assert (run.code, "again under" in run.output) == (1, False)
+
+
 def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):
     code = """
         import os, threading
