@@ -82,7 +82,8 @@ def program_name(kernel_name: str, argv: list[str]) -> str:
     """`python worker.py`. No further arguments, which may be secret; and nothing that is special in CSV."""
     program = os.path.basename(argv[0].split(" ")[0]) if argv else ""
     cut_short = len(kernel_name) == _KERNEL_NAME_LENGTH and program.startswith(kernel_name)
-    name = program if cut_short else kernel_name
+    names_a_thread = bool(program) and kernel_name.endswith("MainThread")  # as Node's does
+    name = program if cut_short or names_a_thread else kernel_name
     if _INTERPRETER.fullmatch(name):
         if "--multiprocessing-fork" in argv:
             name += " worker"

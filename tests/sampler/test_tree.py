@@ -297,6 +297,7 @@ def test_an_idle_process_is_not_read_again(program, monkeypatch):
         ("python3", ["/v/bin/python3", "-u", "/app/worker.py", "--token=secret"], "python3 worker.py"),
         ("python3", ["python3", "-c", "secret = 1"], "python3"),
         ("triton_python_b", ["/opt/triton_python_backend_stub", "model.py"], "triton_python_backend_stub"),
+        ("node-MainThread", ["/usr/bin/node", "server.js"], "node server.js"),
         ('=cmd|"a",\n', [], "_cmd__a___"),
     ],
 )
