@@ -67,7 +67,7 @@ def isolated_trial(tracker: str, path: Path) -> float:
         try:
             return float(process.stdout.readline())
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGTERM)  # Python's resource tracker survives it, and removes the semaphores
 
 
 def score(path: Path) -> tuple[int, int]:

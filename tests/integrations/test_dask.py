@@ -1,4 +1,5 @@
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ PROGRAM = Path(__file__).with_name("dask_program.py")
 
 
 def tasks(folder, mode):
-    done = subprocess.run([sys.executable, PROGRAM, mode], cwd=folder, capture_output=True, text=True, timeout=200)
+    command, env = [sys.executable, PROGRAM, mode], {**os.environ, "TMPDIR": str(folder)}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     with (folder / "tasks.csv").open() as file:
         reader = csv.DictReader(file)
