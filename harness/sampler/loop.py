@@ -86,7 +86,7 @@ class Sampler:
         with self._lock:
             now = time.monotonic()
             for entry in self._entries.values():
-                if last_look and now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
+                if last_look:
                     self._sample(entry, now, thorough=True)
                 if last_look and not entry.gone:
                     entry.recorder.snapshot(now, last=True)

@@ -80,6 +80,16 @@ def test_slow_samples_do_not_make_the_schedule_drift(tmp_path, monkeypatch):
     assert min(after - before for before, after in pairwise(times)) > 0.025, "missed ticks were made up for"
 
 
+def test_the_state_at_the_stop_is_recorded_however_recent_the_last_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 0.001))
+    sampler, recorder = loop.Sampler(60, lambda: None), Recorder(tmp_path / "a.csv")
+    sampler.add(recorder, ScriptedTree([100, 200]))
+    sampler.end_round()
+    sampler.close(last_look=True)
+    recorder.close()
+    assert [row["memory_bytes"] for row in rows(tmp_path / "a.csv")] == ["100", "200"]
+
+
 def test_a_failing_sampler_is_an_error_and_not_silence(tmp_path):
     ended = threading.Event()
     sampler, tree = loop.Sampler(0.01, ended.set), ScriptedTree([])
