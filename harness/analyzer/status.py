@@ -15,8 +15,8 @@ def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) 
     `scenario` is all workloads of its run; or None while some are still to come, here or in other shards.
     """
     unanswered = _sort_out_unanswered(workload, scenario)
+    is_open = scenario is None
     for process in workload.processes:
-        is_open = scenario is None
         statuses = [
             each.status
             for each in process.checks

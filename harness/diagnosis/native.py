@@ -14,6 +14,7 @@ from harness.formats.heap_trees import read_heap_trees
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.snapshot import Snapshot
 from harness.model.template import Command
+from harness.sampler.tree import KERNEL_NAME_LENGTH
 
 _MASSIF = (
     *("valgrind", "--quiet", "--tool=massif", "--vgdb=no", "--trace-children=yes", "--max-threads=3000"),
@@ -25,7 +26,6 @@ _POINTS = 64
 _MOST_FILES = 16
 _SHORTEST_SHARE = 0.4  # of the longest profile
 _LONGEST_WARMUP_SHARE = 0.7
-_KERNEL_NAME_LENGTH = 15
 
 
 def is_native(process: ProcessPlan, workload: WorkloadPlan, snapshots: Sequence[Snapshot]) -> bool:
@@ -38,7 +38,7 @@ def is_native(process: ProcessPlan, workload: WorkloadPlan, snapshots: Sequence[
     program = word.fill({})
     cwd = repr(process.cwd) if process.cwd else ""
     path = workload.folder / cwd / program if "/" in program else shutil.which(program)
-    name = os.path.basename(program)[:_KERNEL_NAME_LENGTH]
+    name = os.path.basename(program)[:KERNEL_NAME_LENGTH]
     members = _names(snapshots)
     if not path or _PYTHON.match(name) or not members or not all(each.startswith(name) for each in members):
         return False

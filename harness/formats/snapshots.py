@@ -4,11 +4,16 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.model.result import ProcessResult
 from harness.model.snapshot import Snapshot
 
 
-def read_snapshots(path: Path) -> list[Snapshot]:
+def load_snapshots(folder: Path, process: ProcessResult) -> list[Snapshot]:
     """With each member's unchanged parts filled in. They only explain a verdict, so damage just ends the list."""
+    if not process.samples:
+        return []
+    path = (folder / process.samples).with_suffix(SNAPSHOTS_SUFFIX)
     snapshots: list[Snapshot] = []
     with suppress(OSError, ValueError, KeyError, TypeError), path.open(encoding="utf-8") as file:
         for snapshot in map(json.loads, file):

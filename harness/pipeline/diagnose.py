@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import psutil
@@ -18,8 +18,7 @@ from harness.diagnosis.profile import NoProfile
 from harness.diagnosis.python import Memray, NoPython
 from harness.diagnosis.schedule import schedule, suspects
 from harness.formats.samples import load_recording
-from harness.formats.snapshots import read_snapshots
-from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.formats.snapshots import load_snapshots
 from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
 from harness.model.plan import WorkloadPlan
@@ -64,13 +63,14 @@ class _Diagnosing:
                 self._give_up(process, None, trouble)
 
     def _is_native(self, process: ProcessResult) -> bool:
-        return is_native(self._plans[process.name], self._plan, self._snapshots(process))
+        return is_native(self._plans[process.name], self._plan, self._snapshots[process.name])
 
     def _may_be_native(self, process: ProcessResult) -> bool:
-        return not self._plans[process.name].pid and not shows_python(self._snapshots(process))
+        return not self._plans[process.name].pid and not shows_python(self._snapshots[process.name])
 
-    def _snapshots(self, process: ProcessResult) -> list[Snapshot]:
-        return read_snapshots((self._folder / str(process.samples)).with_suffix(SNAPSHOTS_SUFFIX))
+    @cached_property
+    def _snapshots(self) -> dict[str, list[Snapshot]]:
+        return {name: load_snapshots(self._folder, process) for name, process in self._processes.items()}
 
     def _profile(self, natives: dict[str, bool]) -> None:
         """`natives` says of each process to profile whether it needs massif."""
@@ -97,7 +97,7 @@ class _Diagnosing:
         recording = load_recording(self._folder, process)
         if recording is None or process.restarts_each_round:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
-        if runtime := other_runtime(self._snapshots(process)):
+        if runtime := other_runtime(self._snapshots[process.name]):
             raise NoProfile(f"Neither memray nor massif sees the code that {runtime} runs. Use its own heap profiler.")
         timing = schedule(process, recording, self._workload.rounds)
         share = timing.warmup_s / (timing.warmup_s + timing.expected_s or 1)

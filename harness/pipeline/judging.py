@@ -8,10 +8,9 @@ from harness.analyzer.judge import judge, needs_longer
 from harness.analyzer.status import run_status, settle
 from harness.diagnosis.outside import findings_from_snapshots
 from harness.formats.samples import load_recording
-from harness.formats.snapshots import read_snapshots
-from harness.model.columns import SNAPSHOTS_SUFFIX
+from harness.formats.snapshots import load_snapshots
 from harness.model.recording import Recording
-from harness.model.result import ProcessResult, RunResult, WorkloadResult
+from harness.model.result import RunResult, WorkloadResult
 from harness.model.status import Status
 
 ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
@@ -33,13 +32,8 @@ def judge_workload(workload: WorkloadResult, run: RunResult, folder: Path) -> No
         process.stats, process.checks = judgement.stats, judgement.checks
         if not process.stats and process.applied.rules:
             process.notes.append("It ended before its first sample, so nothing is known about it.")
-        _explain(process, folder)
-
-
-def _explain(process: ProcessResult, folder: Path) -> None:
-    if process.samples:
-        snapshots = read_snapshots((folder / process.samples).with_suffix(SNAPSHOTS_SUFFIX))
-        process.findings = findings_from_snapshots(process, snapshots)
+        if process.samples:
+            process.findings = findings_from_snapshots(process, load_snapshots(folder, process))
 
 
 def judge_run(run: RunResult, folder: Path) -> None:

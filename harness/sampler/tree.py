@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|bash|sh|dash)[\d.]*")
-_KERNEL_NAME_LENGTH = 15
+KERNEL_NAME_LENGTH = 15
 _MOST_NOTES = 10
 
 
@@ -81,7 +81,7 @@ def member_name(pid: int, kernel_name: str, argv: list[str]) -> str:
 def program_name(kernel_name: str, argv: list[str]) -> str:
     """`python worker.py`. No further arguments, which may be secret; and nothing that is special in CSV."""
     program = os.path.basename(argv[0].split(" ")[0]) if argv else ""
-    cut_short = len(kernel_name) == _KERNEL_NAME_LENGTH and program.startswith(kernel_name)
+    cut_short = len(kernel_name) == KERNEL_NAME_LENGTH and program.startswith(kernel_name)
     names_a_thread = bool(program) and kernel_name.endswith("MainThread")  # as Node's does
     name = program if cut_short or names_a_thread else kernel_name
     if _INTERPRETER.fullmatch(name):
