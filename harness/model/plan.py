@@ -1,6 +1,5 @@
 """A scenario after validation and expansion: exactly what the runner will do."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from signal import Signals
 from typing import Literal
 
 from harness.model.checks import Checks
+from harness.model.digest import NOT_IN_DIGEST, digest_of
 from harness.model.result import Control, MailSettings, Role
 from harness.model.template import Command, Template
 from harness.model.units import parse_positive_duration
@@ -52,7 +52,7 @@ class ProcessPlan:
     tree: bool = True
     exit_codes: tuple[int, ...] = (0,)
     sampler: Literal["proc", "massif"] = "proc"
-    foreground: bool = field(default=False, repr=False)  # `harness watch`: it keeps our input and output
+    foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,6 @@ class Duration:
 
 @dataclass(frozen=True)
 class WorkloadPlan:
-    """Fields that are left out of the repr are left out of the digest."""
-
     name: str
     servers: tuple[ProcessPlan, ...] = ()
     clients: tuple[ProcessPlan, ...] = ()
@@ -82,14 +80,14 @@ class WorkloadPlan:
     setup: tuple[Command, ...] = ()
     teardown: tuple[Command, ...] = ()
     env: Mapping[str, Template] = field(default_factory=dict)
-    timeout_s: float | None = field(default=None, repr=False)
-    abort_above_bytes: float | None = field(default=None, repr=False)
-    control: Control | None = field(default=None, repr=False)
-    skip: str | None = field(default=None, repr=False)
-    description: str | None = field(default=None, repr=False)
-    folder: Path = field(default=Path(), repr=False)  # of the file that declares it
-    ports: tuple[str, ...] = field(default=(), repr=False)  # the slots to fill with free ports
-    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by slot name
+    timeout_s: float | None = field(default=None, metadata=NOT_IN_DIGEST)
+    abort_above_bytes: float | None = field(default=None, metadata=NOT_IN_DIGEST)
+    control: Control | None = field(default=None, metadata=NOT_IN_DIGEST)
+    skip: str | None = field(default=None, metadata=NOT_IN_DIGEST)
+    description: str | None = field(default=None, metadata=NOT_IN_DIGEST)
+    folder: Path = field(default=Path(), metadata=NOT_IN_DIGEST)  # of the file that declares it
+    ports: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # the slots to fill with free ports
+    secrets: Mapping[str, str] = field(default_factory=dict, metadata=NOT_IN_DIGEST, repr=False)  # by slot name
 
     @property
     def processes(self) -> tuple[ProcessPlan, ...]:
@@ -104,7 +102,7 @@ class WorkloadPlan:
 
     @property
     def digest(self) -> str:
-        return _digest(repr(self))
+        return digest_of(self)
 
 
 @dataclass(frozen=True)
@@ -118,8 +116,4 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        return _digest(repr((self.name, [(workload, workload.skip) for workload in self.workloads])))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+        return digest_of((self.name, [(workload, workload.skip) for workload in self.workloads]))

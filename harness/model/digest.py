@@ -1,0 +1,62 @@
+"""A short name for a plan's settings. The history compares figures only between runs whose digests are equal.
+
+A scenario must keep its digest from release to release. So the text that is hashed has the form that the first
+release gave it, and a field or a default rule that came later appears only where a scenario makes use of it.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.model.checks import Rule
+
+# The first release's classes, with the fields that it always wrote. Never edit this.
+_FIRST_FIELDS = {
+    "WorkloadPlan": "name servers clients interval_s duration rounds setup teardown env",
+    "ProcessPlan": "name role command checks cwd env ready stop pid tree exit_codes sampler",
+    "Ready": "kind target timeout_s",
+    "Stop": "signal grace_s command",
+    "Rounds": "count marker source timeout_s",
+    "Duration": "min_s max_s",
+    "Checks": "warmup rules",
+    "Warmup": "kind amount",
+    "Rule": "resource name limit per trim pattern origin",
+}
+_FIRST_RESOURCES = ("memory", "gpu", "fds", "threads")
+
+# For `field(metadata=...)`: the field changes nothing about what is measured.
+NOT_IN_DIGEST = {"digest": False}
+
+
+def digest_of(settings: object) -> str:
+    return hashlib.sha256(_spell(settings).encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def _spell(value: Any) -> str:
+    if type(value) is tuple:
+        items = [_spell(item) for item in value if not _is_later_default(item)]
+        return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    if type(value) is list:
+        return f"[{', '.join(map(_spell, value))}]"
+    kind = type(value).__name__
+    if kind not in _FIRST_FIELDS:
+        return repr(value)
+    names = _FIRST_FIELDS[kind].split()
+    names += sorted(name for name, default in _defaults(value) if name not in names and getattr(value, name) != default)
+    return f"{kind}({', '.join(f'{name}={_spell(getattr(value, name))}' for name in names)})"
+
+
+def _is_later_default(item: object) -> bool:
+    return isinstance(item, Rule) and item.origin == "default" and item.resource not in _FIRST_RESOURCES
+
+
+def _defaults(value: Any) -> Iterator[tuple[str, object]]:
+    if isinstance(value, BaseModel):
+        yield from ((name, field.default) for name, field in type(value).model_fields.items())
+        return
+    for field in dataclasses.fields(value):
+        if field.metadata != NOT_IN_DIGEST:
+            yield field.name, field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
