@@ -16,10 +16,10 @@ from growth_curves import SHAPES, generate
 from scipy.stats import kendalltau
 
 from harness.analyzer.judge import judge
-from harness.formats.samples import read_samples
 from harness.model.checks import DEFAULT_RULES, Checks, Rule, Warmup
 from harness.model.recording import Recording
 from harness.model.units import MB
+from harness.store.samples import read_samples
 
 RECORDINGS = Path(__file__).parent / "recordings"
 SETS = ("development", "held-out", "packages")

@@ -46,7 +46,7 @@ def false_flags(noise: Noise, rng: random.Random) -> float:
     flagged = 0
     for _ in range(SUITES):
         suite = [levels(noise, rng, RUNS) for _ in range(PROCESSES)]
-        flagged += sum(any(find_step(each[:run], "memory") for each in suite) for run in range(1, RUNS + 1))
+        flagged += sum(any(find_step(each[:run], "bytes") for each in suite) for run in range(1, RUNS + 1))
     return flagged / (SUITES * RUNS)
 
 
@@ -55,7 +55,7 @@ def found(noise: Noise, rng: random.Random, step: float) -> float:
     hits = 0
     for _ in range(TRIALS):
         series = [level + step * (run >= 20) for run, level in enumerate(levels(noise, rng, 23))]
-        shift = find_step(series, "memory")
+        shift = find_step(series, "bytes")
         hits += shift is not None and shift.index == 20
     return hits / TRIALS
 

@@ -12,10 +12,10 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.formats.run_folder import save_progress
 from harness.model.checks import DEFAULT_RULES, Checks, Rule
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
+from harness.store.run_folder import save_progress
 
 SPIKE_BYTES = 900_000_000
 

@@ -6,8 +6,8 @@ import time
 import pytest
 import yaml
 
-from harness.formats.run_folder import load_result
 from harness.scenario.load import load_plan
+from harness.store.run_folder import load_result
 from tests.support.actions import ACTION, ROOT, Job, github_api
 from tests.support.mail import mail_server
 from tests.support.project import HEALTHY, LEAKING, Project

@@ -12,18 +12,7 @@ from harness.analyzer.trend import Evidence, Shape, Trend
 from harness.model.checks import Rule
 from harness.model.recording import Floats
 from harness.model.status import Status
-from harness.model.units import (
-    DAY,
-    MB,
-    RESOURCE_WORDS,
-    Axis,
-    format_amount,
-    format_duration,
-    format_rate,
-    format_span,
-    is_size,
-    plural,
-)
+from harness.model.units import DAY, MB, Axis, format_duration, format_span, plural
 from harness.model.verdict import CheckResult, Line
 
 # Less growth than this, over the whole run, is too small to matter.
@@ -96,7 +85,7 @@ def _lengths(curve: Curve, series: Series, axis: Axis) -> dict[Axis, float]:
 
 def _floor(rule: Rule, values: Floats) -> float:
     """A written rate says what matters, so it takes the place of the share of the footprint."""
-    least = FLOOR_BYTES if is_size(rule.resource) else FLOOR_COUNT
+    least = FLOOR_BYTES if rule.signal.unit == "bytes" else FLOOR_COUNT
     return least if rule.limit is not None else max(least, FLOOR_SHARE * float(np.median(values)))
 
 
@@ -185,7 +174,7 @@ def _describe(rule: Rule, judged: _Judged, tree: _Judged, setting: Setting, dete
         rate = max(trend.rate / lengths["second"], tree.trend.rate / tree.lengths.get("second", math.inf))
         now = float(np.median(tree.curve.values[-max(3, len(tree.curve.values) // 8) :]))
         check.limit_reached_in_s = seconds = max(0.0, (amount - now) / rate)
-        ceiling = f"{what} ({format_amount(amount, rule.resource)})"
+        ceiling = f"{what} ({rule.signal.amount(amount)})"
         when = "more than a year" if seconds > 365 * DAY else format_duration(seconds)
         check.message += f" At this rate it reaches {ceiling} in {when}." if seconds else f" It is past {ceiling}."
     return check
@@ -196,22 +185,22 @@ def _sentences(rule: Rule, judged: _Judged, detectable: float | None) -> str:
     unit = rule.per or ("round" if "round" in judged.lengths else curve.unit)
 
     def rate(amount: float, per: Axis = unit) -> str:
-        return format_rate(amount / judged.lengths[per], rule.resource, per)
+        return rule.signal.rate(amount / judged.lengths[per], per)
 
     def rates(amount: float) -> str:
         others = [per for per in judged.lengths if per != unit]
         return rate(amount) + "".join(f", or {rate(amount, per)}" for per in others)
 
-    words = RESOURCE_WORDS[rule.resource]
-    subject = words[0].upper() + words[1:] if is_size(rule.resource) else f"The number of {words}"
+    words = rule.signal.label
+    subject = words[0].upper() + words[1:] if rule.signal.unit == "bytes" else f"The number of {words}"
     if judged.member:
         subject = f"The {'private memory' if rule.resource == 'memory' else f'number of {words}'} of {judged.member}"
     low, high = rate(max(0.0, trend.rate - trend.error)), rate(trend.rate + trend.error)
     interval = "" if low == high else f" (between {low} and {high})"
     stretch = format_span((1 - trend.start) * curve.length, curve.unit)
-    gained = format_amount(round(trend.rate * (1 - trend.start)), rule.resource)
+    gained = rule.signal.amount(round(trend.rate * (1 - trend.start)))
     grows = f"{subject} grows by {rates(trend.rate)}{interval}: {gained} in the last {stretch}."
-    limit = None if rule.limit is None else format_rate(rule.limit, rule.resource, unit)
+    limit = None if rule.limit is None else rule.signal.rate(rule.limit, unit)
 
     if judged.status is Status.FAIL:
         return grows + (f" That is above the limit of {limit}." if limit else "")

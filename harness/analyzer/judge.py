@@ -10,8 +10,9 @@ from harness.analyzer.warmup import first_after_warmup
 from harness.model.checks import Checks, Rule, Warmup
 from harness.model.columns import OPEN_FILES
 from harness.model.recording import Recording
+from harness.model.signals import RESOURCES
 from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, RESOURCES, format_span
+from harness.model.units import format_span
 from harness.model.verdict import CheckResult, Judgement, Stats
 
 
@@ -60,7 +61,7 @@ def _check(
     counts_files = rule.name == "open_files"
     series = measured(recording, f"{OPEN_FILES}{rule.pattern}" if counts_files else rule.resource)
     if series is None:
-        what = "open files" if counts_files else RESOURCE_WORDS[rule.resource]
+        what = "open files" if counts_files else rule.signal.label
         return None if rule.origin == "default" else nothing_to_judge(rule, f"there is no sample of {what}")
     if counts_files:
         return check_open_files(rule, series)

@@ -8,7 +8,7 @@ import numpy as np
 from harness.analyzer.curve import Series
 from harness.model.checks import Rule
 from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, format_amount, format_number, plural
+from harness.model.units import format_number, plural
 from harness.model.verdict import CheckResult
 
 MEAN_MAX_MIN_SAMPLES = 5
@@ -39,8 +39,8 @@ def check_mean_max(rule: Rule, series: Series, first: int) -> CheckResult:
     status, relation = _against_limit(rule, difference)
     trimmed = f", without the highest and lowest {format_number(rule.trim * 100)}% of samples" if dropped else ""
     message = (
-        f"The difference between mean ({format_amount(mean, rule.resource)}) and maximum "
-        f"({format_amount(highest, rule.resource)}) is {format_amount(difference, rule.resource)}{trimmed}, {relation}."
+        f"The difference between mean ({rule.signal.amount(mean)}) and maximum "
+        f"({rule.signal.amount(highest)}) is {rule.signal.amount(difference)}{trimmed}, {relation}."
     )
     start = float(series.position[first])
     return result(rule, status, message, value=difference, mean=mean, trim=rule.trim, warmup_end=start)
@@ -50,8 +50,8 @@ def check_peak(rule: Rule, series: Series, high_water: Series | None) -> CheckRe
     sampled = float(series.values.max())
     highest = max(sampled, float(high_water.values.max())) if high_water else sampled
     status, relation = _against_limit(rule, highest)
-    figure, seen = format_amount(highest, rule.resource), format_amount(sampled, rule.resource)
-    message = f"The peak of {RESOURCE_WORDS[rule.resource]} was {figure}, {relation}."
+    figure, seen = rule.signal.amount(highest), rule.signal.amount(sampled)
+    message = f"The peak of {rule.signal.label} was {figure}, {relation}."
     if figure != seen:
         message += f" It fell between samples, the highest of which was {seen}."
     return result(rule, status, message, value=highest)
@@ -66,7 +66,7 @@ def check_open_files(rule: Rule, series: Series) -> CheckResult:
 
 def _against_limit(rule: Rule, value: float) -> tuple[Status, str]:
     assert rule.limit is not None
-    limit = format_amount(rule.limit, rule.resource)
+    limit = rule.signal.amount(rule.limit)
     if value > rule.limit:
         return Status.FAIL, f"above the limit of {limit}"
     return Status.PASS, f"within the limit of {limit}"

@@ -6,6 +6,7 @@ from harness.model.result import ProcessResult, RunResult, WorkloadResult, names
 from harness.model.status import Status, worst
 from harness.model.verdict import CheckResult
 
+ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
 _DECIDED = (Status.PASS, Status.FAIL)
 
 

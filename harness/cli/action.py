@@ -9,12 +9,12 @@ from pathlib import Path
 
 from harness.cli.main import main
 from harness.delivery.github_artifacts import last_run_with
-from harness.formats.run_folder import PROGRESS, RESULT, save_result
 from harness.model.errors import HarnessError, InputError
 from harness.model.names import file_name
 from harness.model.result import RunResult
 from harness.model.status import Exit
 from harness.reporter.github import annotation, set_outputs
+from harness.store.run_folder import PROGRESS, RESULT, save_result
 
 
 def prepare() -> None:

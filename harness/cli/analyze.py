@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from harness.cli.options import check_options, out_option
-from harness.formats.source import FILE_FORMATS, Hints
+from harness.importers.source import FILE_FORMATS, Hints
 from harness.model.units import SIZE_UNITS
 
 if TYPE_CHECKING:

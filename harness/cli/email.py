@@ -17,8 +17,8 @@ def command(run_dir: Path, to: tuple[str, ...]) -> None:
     HARNESS_EMAIL_TO       the recipients, where the scenario names none
     HARNESS_EMAIL_FROM     the sender, where the scenario names none
     """
-    from harness.formats.run_folder import load_result
     from harness.pipeline.deliver import send_mail
+    from harness.store.run_folder import load_result
 
     if problems := send_mail(load_result(run_dir), run_dir, to=to):
         raise HarnessError("\n".join(problems))

@@ -83,7 +83,7 @@ def _checks(
     if switch == "on":
         rules += DEFAULT_RULES
     elif switch != "off":
-        rate, per = parsed("--growth", lambda text: parse_rate(text, "memory"), growth)
+        rate, per = parsed("--growth", lambda text: parse_rate(text, "bytes"), growth)
         rules.append(Rule(resource="memory", name="growth", limit=rate, per=per))
         rules += [rule for rule in DEFAULT_RULES if rule.resource != "memory"]
     if not rules:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.diagnosis.owners import USER, Blame, Owners, Site, source_line
-from harness.diagnosis.profile import Curve, Profile
 from harness.diagnosis.ranking import Ranking, Suspect, late_rise, rank
 from harness.model.finding import Diagnosis, Finding
 from harness.model.result import ProcessResult
 from harness.model.status import Status
 from harness.model.units import format_duration, format_size
+from harness.profilers.profile import Curve, Profile
 
 _MOST_FINDINGS = 5
 _MOST_OF_THE_FIRST_OWNER = 2

@@ -13,7 +13,7 @@ from harness.model.result import ProcessResult
 from harness.model.snapshot import MemberSnapshot, Snapshot
 from harness.model.status import Status
 from harness.model.text import printable
-from harness.model.units import Resource, format_size, plural
+from harness.model.units import format_size, plural
 from harness.model.verdict import CheckResult
 
 _MOST_FINDINGS = 5
@@ -50,7 +50,7 @@ def _about_capped_files(found: list[Finding], checks: list[CheckResult]) -> list
     return files or found
 
 
-def _compare(resource: Resource, snapshots: Sequence[Snapshot], growth: CheckResult | None) -> Iterator[Finding]:
+def _compare(resource: str, snapshots: Sequence[Snapshot], growth: CheckResult | None) -> Iterator[Finding]:
     total, compare = _RESOURCES[resource]
     if len(snapshots) < 2:
         return
@@ -140,7 +140,7 @@ def _threads(pair: _Pair) -> Iterator[Finding]:
 
 
 def _more_processes(
-    resource: Resource, total: Callable[[MemberSnapshot], int], window: Sequence[Snapshot], explained: str | None
+    resource: str, total: Callable[[MemberSnapshot], int], window: Sequence[Snapshot], explained: str | None
 ) -> Iterator[Finding]:
     """Workers that replace others are no growth, even if a snapshot caught both. Workers that pile up are."""
     start, half = window[0], len(window) // 2
@@ -166,7 +166,7 @@ def _by_program(snapshot: Snapshot, without: str | None) -> Mapping[str, dict[st
 
 
 _NOUNS = {"fds": "descriptor", "threads": "thread"}
-_RESOURCES: dict[Resource, tuple[Callable[[MemberSnapshot], int], Callable[[_Pair], Iterator[Finding]]]] = {
+_RESOURCES: dict[str, tuple[Callable[[MemberSnapshot], int], Callable[[_Pair], Iterator[Finding]]]] = {
     "memory": (lambda look: look["own"], _memory),
     "fds": (lambda look: sum(look.get("fds", {}).values()), _descriptors),
     "threads": (lambda look: sum(look.get("threads", {}).values()), _threads),

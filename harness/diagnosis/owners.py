@@ -8,8 +8,8 @@ from functools import cache
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
-from harness.diagnosis.profile import Frame, Interpreter
 from harness.model.text import decode
+from harness.profilers.profile import Frame, Interpreter
 
 USER = "app"
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.diagnosis.owners import Blame, Owners
-from harness.diagnosis.profile import Curve, Profile, Stack
 from harness.model.recording import Floats
+from harness.profilers.profile import Curve, Profile, Stack
 
 _SLICES = 8
 _CLEAN_UP_POINTS = 2  # before the highest point, where freeing may already have begun

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.history.entries import Figure, Verdict, figures_of, machine_kind, verdicts_of
 from harness.model.result import RunResult
 from harness.model.status import Exit, Status
-from harness.model.units import MB, Resource, format_number, format_size, is_size, parse_share, parse_size
+from harness.model.units import MB, Unit, format_number, format_size, parse_share, parse_size
 
 # Two runs of the same code differ by this much, however small the process.
 _LEAST_BYTES, _LEAST_COUNT = 2 * MB, 3
@@ -29,8 +29,8 @@ class Margin:
         except ValueError:
             raise ValueError(f'"{text}" is not a margin; write for example 10% or 50MB') from None
 
-    def allowance(self, base: float, resource: Resource) -> float:
-        if not is_size(resource):
+    def allowance(self, base: float, unit: Unit) -> float:
+        if unit == "count":
             return max(self.share * base, _LEAST_COUNT)
         return max(self.share * base, _LEAST_BYTES) if self.size_bytes is None else self.size_bytes
 
@@ -98,7 +98,7 @@ def _key(entry: Verdict | Figure) -> tuple[str, str, str]:
 
 def _pair(base: Figure, new: Figure, margin: Margin) -> Pair:
     figures = {"level": (base.level, new.level), "peak": (base.peak, new.peak)}
-    risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.topic)]
+    risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.signal.unit)]
     # How far a control gets depends on the machine's speed, and is of no interest.
     return Pair(base, new, () if new.workload.control else tuple(risen))
 

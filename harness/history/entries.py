@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.model.result import Machine, RunResult, WorkloadResult
+from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
-from harness.model.units import GIB, RESOURCES, Axis, Resource
+from harness.model.units import GIB, Axis
+
+NOT_ADDED = "This run was not added to the history. "
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,16 @@ class Verdict:
 class Figure:
     workload: WorkloadResult
     process: str
-    topic: Resource
+    topic: str
     status: Status
     level: float
     peak: float
     rate: float | None
     per: Axis | None
+
+    @property
+    def signal(self) -> Signal:
+        return SIGNALS[self.topic]
 
 
 def verdicts_of(run: RunResult) -> Iterator[Verdict]:

@@ -9,7 +9,6 @@ from harness.history.steps import find_step
 from harness.model.history import Change, RunHistory, Step, Trend
 from harness.model.result import RunResult
 from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, format_amount, is_size
 
 _RUNS_SHOWN = 60
 _RUNS_SHOWN_OF_A_LONG_SUITE, _LONG_SUITE_PROCESSES = 20, 50
@@ -94,13 +93,13 @@ class _Review:
 
     def _step(self, figure: Figure, rows: list[sqlite3.Row]) -> Step | None:
         alike = [row for row in rows if row["alike"]]
-        shift = find_step([row["level"] for row in alike], figure.topic)
+        shift = find_step([row["level"] for row in alike], figure.signal.unit)
         # A leak raises the level too, and is reported as the failure that it is.
         if shift is None or figure.status is Status.FAIL or alike[shift.index - 1]["status"] == Status.FAIL:
             return None
         before, after = (Past.load(self._database, row["run"]) for row in alike[shift.index - 1 : shift.index + 1])
         old, new, size = (
-            format_amount(value, figure.topic) for value in (shift.before, shift.after, abs(shift.after - shift.before))
+            figure.signal.amount(value) for value in (shift.before, shift.after, abs(shift.after - shift.before))
         )
         return Step(
             workload=figure.workload.name,
@@ -112,7 +111,7 @@ class _Review:
             first_after=after.seen_from(self._now),
             diff_url=diff_url(before, after),
             message=(
-                f"{figure.workload.name} / {figure.process}: the level of {RESOURCE_WORDS[figure.topic]} has been "
+                f"{figure.workload.name} / {figure.process}: the level of {figure.signal.label} has been "
                 f"{size} {'higher' if shift.after > shift.before else 'lower'} for {len(alike) - shift.index} runs "
                 f"({old}, then {new}). Last before: {before}. First after: {after}.{what_differs(before, after)}"
             ),
@@ -121,4 +120,4 @@ class _Review:
 
 def _is_worth_drawing(trend: Trend) -> bool:
     """Most processes have the same few descriptors and threads in every run."""
-    return is_size(trend.resource) or bool(trend.failed) or len(set(trend.level) - {None}) > 1
+    return trend.signal.unit == "bytes" or bool(trend.failed) or len(set(trend.level) - {None}) > 1

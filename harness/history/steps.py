@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from harness.model.units import MB, is_size
+from harness.model.units import MB, Unit
 
 _LEAST_BEFORE, _MOST_BEFORE = 5, 20  # runs that establish the old level
 _LEAST_AFTER = 3  # runs that make the new one lasting
@@ -22,14 +22,14 @@ class Shift:
     after: float
 
 
-def find_step(levels: Sequence[float], resource: str) -> Shift | None:
+def find_step(levels: Sequence[float], unit: Unit) -> Shift | None:
     """The latest place, oldest run first, after which every run stands clear of those before."""
     latest = len(levels) - _LEAST_AFTER
     for index in range(latest, max(len(levels) - _MOST_AFTER, _LEAST_BEFORE) - 1, -1):
         before, after = levels[max(index - _MOST_BEFORE, 0) : index], levels[index:]
         old, new = median(before[-_LEAST_BEFORE:]), median(after)
         size, sign = abs(new - old), 1 if new > old else -1
-        if size < max(_LEAST_SHARE * old, _LEAST_BYTES if is_size(resource) else _LEAST_COUNT):
+        if size < max(_LEAST_SHARE * old, _LEAST_BYTES if unit == "bytes" else _LEAST_COUNT):
             continue
         # One odd night among many must not hide a step for weeks.
         nearest_before = sorted(sign * level for level in before)[-2 if len(before) >= 2 * _LEAST_BEFORE else -1]

@@ -14,8 +14,9 @@ import numpy as np
 from harness.analyzer.judge import judge
 from harness.model.checks import Checks, Rule
 from harness.model.recording import Recording
+from harness.model.signals import SIGNALS
 from harness.model.status import Status
-from harness.model.units import GIB, KB, MB, RESOURCE_WORDS, Resource, format_amount, format_duration, plural
+from harness.model.units import GIB, KB, MB, format_duration, plural
 from harness.sampler.heap import Heap
 from harness.sampler.own import read_own
 
@@ -35,7 +36,7 @@ _RUNAWAY_BYTES = 2 * GIB
 
 
 class _Curve(NamedTuple):
-    resource: Resource
+    resource: str
     must_see: float  # a pass counts only once it would have caught this much a call
     most: float  # growth at which a failing curve ends the test early, before the leak does harm
 
@@ -160,7 +161,7 @@ class _Trial:
     def _describe(self, failed: list[_Verdict]) -> str:
         rates = {verdict.curve.resource: verdict.rate for verdict in reversed(failed)}
         growth = (
-            f"{RESOURCE_WORDS[name]} by {format_amount(rate, name)} a call" for name, rate in reversed(rates.items())
+            f"{SIGNALS[name].label} by {SIGNALS[name].amount(rate)} a call" for name, rate in reversed(rates.items())
         )
         return f"It keeps growing: {', '.join(growth)}, over {plural(self._calls, 'call')}."
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from harness.model.units import RESOURCES, Axis, Resource, parse_duration, parse_share
+from harness.model.signals import RESOURCES, AboutResource
+from harness.model.units import Axis, parse_duration, parse_share
 
 RuleName = Literal["mean_max", "peak", "growth", "open_files"]
 
@@ -40,10 +41,11 @@ def parse_trim(text: str) -> float:
     return parse_share(text, below_percent=50)
 
 
-class Rule(BaseModel):
+class Rule(AboutResource):
+    """The resource of an open_files rule is "fds"."""
+
     model_config = ConfigDict(frozen=True)
 
-    resource: Resource  # "fds" for open_files
     name: RuleName
     limit: float | None = None  # None only for a growth rule that allows no rate
     per: Axis | None = None  # what a growth limit is a rate of

@@ -1,5 +1,6 @@
-"""The columns of a samples file, which the sampler writes and `formats` reads."""
+"""The columns of a samples file, which the sampler writes and `store` reads."""
 
+from harness.model.signals import SIGNALS
 from harness.model.units import Axis
 
 AXIS_COLUMNS: dict[Axis, str] = {
@@ -10,15 +11,9 @@ AXIS_COLUMNS: dict[Axis, str] = {
     "instruction": "instructions",
     "byte": "traffic_bytes",
     "sample": "sample",
+    "request": "request",
 }
-SERIES_COLUMNS = {
-    "memory": "memory_bytes",
-    "rss": "rss_bytes",
-    "fds": "fds",
-    "threads": "threads",
-    "gpu": "gpu_bytes",
-    "peak": "peak_bytes",
-}
+SERIES_COLUMNS = {key: signal.column for key, signal in SIGNALS.items()}
 BASE_COLUMNS = ("time_s", "memory_bytes", "rss_bytes", "fds", "threads")
 MACHINE_COLUMNS = ("machine_memory_bytes", "machine_swap_bytes")
 MEMBER_COLUMNS = ("time_s", "member", "memory_bytes", "fds", "threads", "round")

@@ -4,11 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.model.units import Resource
+from harness.model.signals import AboutResource
 
 
-class Finding(BaseModel):
-    resource: Resource
+class Finding(AboutResource):
     where: str  # "app/cache.py:41 in remember", "*/events.out.tfevents.*", "heap of worker (4711)"
     owner: str | None = None  # whose code allocated it: "app", "multidict 6.6.3"
     amount: float  # bytes, descriptors or threads gained after warm-up

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from harness.model.signals import AboutResource
 from harness.model.status import Status
-from harness.model.units import Axis, Resource
+from harness.model.units import Axis
 
 
 class PastRun(BaseModel):
@@ -31,12 +32,11 @@ class Change(BaseModel):
     message: str
 
 
-class Step(BaseModel):
+class Step(AboutResource):
     """A lasting change of level between runs."""
 
     workload: str
     process: str
-    resource: Resource
     before: float
     after: float
     last_before: PastRun
@@ -45,18 +45,17 @@ class Step(BaseModel):
     message: str
 
 
-class Trend(BaseModel):
+class Trend(AboutResource):
     """One resource's figures, with an entry for each of `RunHistory.runs`. None means not measured."""
 
     workload: str
     process: str
-    resource: Resource
     level: list[float | None]
     peak: list[float | None]
     rate: list[float | None]
     per: Axis | None = None
-    unlike: list[int] = []  # the runs that had another machine or other settings
-    failed: list[int] = []  # the runs in which a check of this resource failed
+    unlike: list[int] = Field(default=[])  # the runs that had another machine or other settings
+    failed: list[int] = Field(default=[])  # the runs in which a check of this resource failed
 
 
 class RunHistory(BaseModel):

@@ -5,14 +5,12 @@ The parsers raise ValueError with a message that includes the remedy.
 
 import math
 import re
-from typing import Literal, get_args
+from typing import Literal
 
-Resource = Literal["memory", "gpu", "fds", "threads"]
-RESOURCES: tuple[Resource, ...] = get_args(Resource)
-RESOURCE_WORDS: dict[str, str] = {"memory": "memory", "gpu": "GPU memory", "fds": "descriptors", "threads": "threads"}
+Unit = Literal["bytes", "count"]
 
 # What a recording runs along. "byte" is massif's bytes allocated and freed.
-Axis = Literal["second", "round", "call", "task", "instruction", "byte", "sample"]
+Axis = Literal["second", "round", "call", "task", "instruction", "byte", "sample", "request"]
 
 KB, MB, GB = 10**3, 10**6, 10**9
 KIB, MIB, GIB = 2**10, 2**20, 2**30
@@ -35,11 +33,6 @@ _NUMBER = r"(?:\d{1,18}(?:\.\d*)?|\.\d+)"
 _QUANTITY = re.compile(rf"\s*({_NUMBER})\s*([a-z%]*)\s*", re.IGNORECASE)
 
 
-def is_size(resource: str) -> bool:
-    """Whether the resource is counted in bytes."""
-    return resource not in ("fds", "threads")
-
-
 def parse_size(text: str) -> float:
     match = _QUANTITY.fullmatch(text)
     if match and not match[2]:
@@ -56,8 +49,8 @@ def parse_count(text: str) -> float:
     return float(match[1])
 
 
-def parse_amount(text: str, resource: str) -> float:
-    return parse_size(text) if is_size(resource) else parse_count(text)
+def parse_amount(text: str, unit: Unit) -> float:
+    return parse_size(text) if unit == "bytes" else parse_count(text)
 
 
 def parse_duration(text: str) -> float:
@@ -87,15 +80,15 @@ def parse_share(text: str, below_percent: int = 100) -> float:
     return float(match[1]) / 100
 
 
-def parse_rate(text: str, resource: str) -> tuple[float, Axis]:
+def parse_rate(text: str, unit: Unit) -> tuple[float, Axis]:
     """An amount by the second or by the round, from `5MB/h` or `100KB/round`."""
     amount, slash, period = text.partition("/")
     period = period.strip().lower()
     if slash and period in ("round", "rounds"):
-        return parse_amount(amount, resource), "round"
+        return parse_amount(amount, unit), "round"
     if slash and period in TIME_UNITS:
-        return parse_amount(amount, resource) / TIME_UNITS[period], "second"
-    examples = "5MB/h or 100KB/round" if is_size(resource) else "10/h or 1/round"
+        return parse_amount(amount, unit) / TIME_UNITS[period], "second"
+    examples = "5MB/h or 100KB/round" if unit == "bytes" else "10/h or 1/round"
     raise ValueError(f'"{text}" is not a rate; write on, off, or a rate such as {examples}')
 
 
@@ -121,8 +114,8 @@ def format_size(size_bytes: float) -> str:
     return f"{format_number(size_bytes / factor)} {name}"
 
 
-def format_amount(value: float, resource: str) -> str:
-    return format_size(value) if is_size(resource) else format_number(value)
+def format_amount(value: float, unit: Unit) -> str:
+    return format_size(value) if unit == "bytes" else format_number(value)
 
 
 def format_duration(seconds: float) -> str:
@@ -137,14 +130,14 @@ def format_duration(seconds: float) -> str:
     return " ".join(part for part in (minutes and f"{minutes} min", rest and f"{rest} s") if part)
 
 
-def format_rate(rate: float, resource: str, per: Axis) -> str:
+def format_rate(rate: float, unit: Unit, per: Axis) -> str:
     """`5 MB an hour`, `40 KB a round`. Rates by the second are shown by the hour."""
     scale, words = {
         "second": (HOUR, "an hour"),
         "instruction": (10**9, "per billion instructions"),
         "byte": (MB, "per MB allocated or freed"),
     }.get(per, (1, f"a {per}"))
-    return f"{format_amount(rate * scale, resource)} {words}"
+    return f"{format_amount(rate * scale, unit)} {words}"
 
 
 def format_span(length: float, axis: Axis) -> str:

@@ -3,8 +3,9 @@
 from pydantic import BaseModel
 
 from harness.model.checks import Origin, RuleName
+from harness.model.signals import AboutResource
 from harness.model.status import Status
-from harness.model.units import Axis, Resource
+from harness.model.units import Axis
 
 
 class Stats(BaseModel):
@@ -27,8 +28,7 @@ class Line(BaseModel):
     end_value: float
 
 
-class CheckResult(BaseModel):
-    resource: Resource
+class CheckResult(AboutResource):
     rule: RuleName
     status: Status  # pass, fail or inconclusive
     value: float | None = None

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.formats.detect import read_file
-from harness.formats.own import write_members
-from harness.formats.samples import write_samples
-from harness.formats.source import Hints
-from harness.formats.tasks import hungriest_first
+from harness.importers.detect import read_file
+from harness.importers.own import write_members
+from harness.importers.source import Hints
+from harness.importers.tasks import hungriest_first
 from harness.model.checks import Checks
 from harness.model.errors import InputError
 from harness.model.names import file_name
@@ -19,6 +18,7 @@ from harness.model.units import plural
 from harness.pipeline.begin import new_run, open_folder
 from harness.pipeline.finish import finish
 from harness.pipeline.judging import judge_run
+from harness.store.samples import write_samples
 
 # Each gets its plots; far more than this is a column of labels taken for the wrong thing.
 _MOST_RECORDINGS = 1000

@@ -4,11 +4,11 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.formats.run_folder import claim_folder, hold_while_running, save_progress
 from harness.model.errors import InputError
 from harness.model.result import RunResult
-from harness.pipeline.provenance import ci_url, find_commit, repeat_command
+from harness.provenance import ci_url, find_commit, repeat_command
 from harness.sampler.machine import describe_machine
+from harness.store.run_folder import claim_folder, hold_while_running, save_progress
 
 
 def new_run(name: str, *, measured_in: Path | None) -> RunResult:

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.formats.run_folder import PROGRESS, claim_folder, load_result
 from harness.history.comparison import Margin, compare
 from harness.model.errors import InputError
 from harness.model.result import RunResult
 from harness.reporter.comparison import SideBySide, print_comparison, write_page
+from harness.store.run_folder import PROGRESS, claim_folder, load_result
 
 
 def compare_folders(base_folder: Path, new_folder: Path, margin: Margin, out: Path | None) -> int:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from harness.formats.run_folder import is_finished, is_running, load_progress, load_result, result_json, save_result
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
 from harness.model.status import Exit
@@ -19,6 +18,7 @@ from harness.reporter.github import publish
 from harness.reporter.terminal import Printer, print_summary
 from harness.reporter.text import one_line
 from harness.reporter.write import write_reports
+from harness.store.run_folder import is_finished, is_running, load_progress, load_result, result_json, save_result
 
 
 def finish(

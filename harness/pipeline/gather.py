@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.formats.massif import read_massif
-from harness.formats.samples import read_samples, write_samples
-from harness.formats.tasks import read_task_kinds
+from harness.importers.massif import read_massif
+from harness.importers.tasks import read_task_kinds
 from harness.model.columns import MASSIF_SUFFIX, MEMBERS_SUFFIX, SNAPSHOTS_SUFFIX
 from harness.model.errors import InputError
 from harness.model.plan import WorkloadPlan
 from harness.model.result import WorkloadResult
 from harness.model.status import Status
+from harness.store.samples import read_samples, write_samples
 
 # Under valgrind these describe valgrind.
 _REPLACED_BY_MASSIF = ("memory", "peak")

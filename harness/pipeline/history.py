@@ -3,12 +3,10 @@
 from pathlib import Path
 
 from harness.history.database import transaction
-from harness.history.entries import add
+from harness.history.entries import NOT_ADDED, add
 from harness.history.review import review
 from harness.model.errors import InputError
 from harness.model.result import RunResult
-
-NOT_ADDED = "This run was not added to the history. "
 
 
 def add_to_history(result: RunResult, path: Path) -> None:

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from harness.analyzer.judge import judge, needs_longer
-from harness.analyzer.status import run_status, settle
+from harness.analyzer.status import ALL_SKIPPED, run_status, settle
 from harness.diagnosis.outside import findings_from_snapshots
-from harness.formats.samples import load_recording
-from harness.formats.snapshots import load_snapshots
 from harness.model.recording import Recording
 from harness.model.result import RunResult, WorkloadResult
 from harness.model.status import Status
-
-ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
+from harness.store.samples import load_recording
+from harness.store.snapshots import load_snapshots
 
 
 def judge_workload(workload: WorkloadResult, run: RunResult, folder: Path) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.formats.run_folder import save_progress
 from harness.model.result import RunResult, WorkloadResult
 from harness.model.status import Status
 from harness.runner.waiting import NEVER, Waiter
 from harness.sampler import procfs
+from harness.store.run_folder import save_progress
 
 # A cancelled CI job is killed 7.5 s after its signal.
 _REPORTED_AFTER_SIGNAL_S = 5.5

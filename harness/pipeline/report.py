@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.formats.run_folder import claim_folder
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
 from harness.pipeline.deliver import check_delivery
 from harness.pipeline.finish import finish, load_or_rebuild
-from harness.pipeline.merge import Part, copy_files, merge, missing_shards
+from harness.shards.merge import Part, copy_files, merge, missing_shards
+from harness.store.run_folder import claim_folder
 
 
 def report(folders: Sequence[Path], *, out: Path | None, history: Path | None, email: bool, upload: str | None) -> int:

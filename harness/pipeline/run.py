@@ -6,24 +6,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analyzer.status import settle
-from harness.formats.run_folder import save_result
+from harness.diagnosis.second_run import diagnose
 from harness.model.errors import InputError
 from harness.model.names import file_name
 from harness.model.plan import Plan, WorkloadPlan
 from harness.model.result import RunResult, Shard, WorkloadResult
 from harness.model.status import Status
-from harness.pipeline import shards
 from harness.pipeline.begin import new_run, open_folder
 from harness.pipeline.deliver import check_delivery
-from harness.pipeline.diagnose import diagnose
 from harness.pipeline.finish import finish
 from harness.pipeline.gather import gather
 from harness.pipeline.judging import is_unsure, judge_run, judge_workload
 from harness.pipeline.live import LiveRun
-from harness.pipeline.progress import Progress
+from harness.reporter.progress import Progress
 from harness.runner.waiting import Waiter, signal_name
 from harness.runner.workload import Hooks, WorkloadRun
 from harness.scenario.load import load_plan
+from harness.shards import split
+from harness.store.run_folder import save_result
 
 _NOT_STARTED = "Not started: the run was cut short."
 
@@ -122,7 +122,7 @@ def _new_record(plan: Plan, path: Path, options: RunOptions) -> RunResult:
     if options.shard:
         index, count = options.shard
         run.shard = Shard(index=index, count=count, all_workloads=names)
-        names = shards.assign({each.name: each.stated_seconds for each in plan.workloads}, count)[index - 1]
+        names = split.assign({each.name: each.stated_seconds for each in plan.workloads}, count)[index - 1]
     run.workloads = [
         WorkloadResult(
             name=workload.name,

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from harness.model.units import DAY, HOUR, MINUTE, Axis, format_size, is_size, size_unit
+from harness.model.units import DAY, HOUR, MINUTE, Axis, Unit, format_size, size_unit
 
 Tick = tuple[float, str]  # where, from 0 to 1, and its label
 
@@ -24,10 +24,10 @@ class Scale:
         return self.high - self.low
 
 
-def amount_ticks(scale: Scale, resource: str) -> list[Tick]:
+def amount_ticks(scale: Scale, unit: Unit) -> list[Tick]:
     step = max(_round_step(scale.span / 6), 1)
     name, factor = "", 1
-    if is_size(resource):
+    if unit == "bytes":
         # 1,002 MB and 1,004 MB read better than 1.002 GB and 1.004 GB.
         name, factor = size_unit(min(scale.high, step * 100))
     return [(scale(value), f"{_digits(value, step, factor)} {name}".strip()) for value in scale.multiples(step)]

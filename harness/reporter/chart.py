@@ -12,8 +12,9 @@ from harness.model.columns import OPEN_FILES
 from harness.model.history import PastRun, Trend
 from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
+from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
-from harness.model.units import RESOURCE_WORDS, Axis, format_amount, format_rate, format_span, is_size
+from harness.model.units import Axis, format_span
 from harness.model.verdict import CheckResult
 from harness.reporter.axes import Scale, Tick, amount_ticks, position_ticks
 from harness.reporter.wording import capitalized
@@ -51,14 +52,15 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
     """Memory always; descriptors, threads and open files when a check on them is worth a look. Worst first."""
     charts = []
     for key in recording.series:
-        if key not in RESOURCE_WORDS and not key.startswith(OPEN_FILES):
+        if key not in RESOURCES and not key.startswith(OPEN_FILES):
             continue
         checks = [check for check in process.checks if _series_key(check) == key]
         remarkable = any(check.status is Status.FAIL or check.limit is not None for check in checks)
         unclear = any(check.status is Status.INCONCLUSIVE for check in checks) and _varies(recording.series[key])
-        if key not in ("memory", "gpu") and not remarkable and not unclear:
+        signal = SIGNALS["fds" if key.startswith(OPEN_FILES) else key]
+        if signal.unit == "count" and not remarkable and not unclear:
             continue
-        name = capitalized(RESOURCE_WORDS.get(key) or f"open files matching {key.removeprefix(OPEN_FILES)}")
+        name = capitalized(signal.label if key == signal.key else f"open files matching {key.removeprefix(OPEN_FILES)}")
         for member in recording.members:
             if key in member.series and (own := [check for check in checks if check.member == member.name]):
                 charts.append(_chart(f"{name} of {member.name}", member, key, own, None, columns))
@@ -68,19 +70,19 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
     return sorted(charts, key=lambda chart: chart.status.rank)
 
 
-def overlay(key: str, base: Recording, new: Recording, columns: int) -> Chart:
+def overlay(signal: Signal, base: Recording, new: Recording, columns: int) -> Chart:
     """The same series of two runs, each from its own start."""
     kinds: tuple[tuple[Kind, Recording], ...] = (("base", base), ("curve", new))
-    curves = [(kind, *_measured(recording, key)) for kind, recording in kinds]
+    curves = [(kind, *_measured(recording, signal.key)) for kind, recording in kinds]
     x = Scale(0, max(float(position[-1] - position[0]) for _, position, _ in curves) or 1)
     low, high = min(values.min() for *_, values in curves), max(values.max() for *_, values in curves)
-    y = _padded(float(low), float(high), _least_span(float(high), key, 0.1))
+    y = _padded(float(low), float(high), _least_span(float(high), signal, 0.1))
     strokes = [
         Stroke(kind, "base" if kind == "base" else "new", _thin(position - position[0], values, x, y, columns))
         for kind, position, values in curves
     ]
     return Chart(
-        _titled(capitalized(RESOURCE_WORDS[key]), new.axis), position_ticks(x, new.axis), amount_ticks(y, key), strokes
+        _titled(capitalized(signal.label), new.axis), position_ticks(x, new.axis), amount_ticks(y, signal.unit), strokes
     )
 
 
@@ -98,12 +100,12 @@ def across_runs(trend: Trend, runs: Sequence[PastRun]) -> Chart | None:
     if len({index for index, _ in known}) < 2:
         return None
     (first, last), (low, high) = ((min(column), max(column)) for column in zip(*known, strict=True))
-    x, y = Scale(first, last), _padded(low, high, _least_span(high, trend.resource, 0.1))
+    x, y = Scale(first, last), _padded(low, high, _least_span(high, trend.signal, 0.1))
     marked = range(int(last), int(first) - 1, -math.ceil((last - first) / 4))
     return Chart(
-        title=f"{capitalized(RESOURCE_WORDS[trend.resource])} across runs",
+        title=f"{capitalized(trend.signal.label)} across runs",
         x_ticks=[(x(index), f"{runs[index].started:%b %d}") for index in reversed(marked)],
-        y_ticks=amount_ticks(y, trend.resource),
+        y_ticks=amount_ticks(y, trend.signal.unit),
         strokes=[Stroke(kind, label, [(x(i), y(value)) for i, value in points]) for kind, label, points in lines],
     )
 
@@ -129,7 +131,7 @@ def _titled(title: str, axis: Axis) -> str:
 def _chart(
     title: str, recording: Recording, key: str, checks: Sequence[CheckResult], settled: float | None, columns: int
 ) -> Chart:
-    resource = "fds" if key.startswith(OPEN_FILES) else key
+    signal = SIGNALS["fds" if key.startswith(OPEN_FILES) else key]
     position, values = _measured(recording, key)
     start, end = float(position[0]), float(position[-1])
     x = Scale(0 if 0 < start < end / 20 else start, end if end > start else start + 1)
@@ -138,8 +140,8 @@ def _chart(
     cut = next((cut for cut in (*cuts, settled) if cut is not None), start)
     steady = values[min(int(np.searchsorted(position, cut)), len(values) - 1) :]
     status = worst(check.status for check in checks)
-    levels = list(_levels(checks, resource, cut, steady, float(values.max())))
-    y = _value_scale(values, steady, levels, resource, zoom=status is Status.FAIL)
+    levels = list(_levels(checks, signal, cut, steady, float(values.max())))
+    y = _value_scale(values, steady, levels, signal, zoom=status is Status.FAIL)
 
     strokes = []
     for kind, label, since, value in levels:
@@ -148,7 +150,7 @@ def _chart(
     for check in checks:
         if (fit := check.fit) and check.value is not None and (check.status is not Status.PASS or check.limit):
             line = [(x(fit.start), y(fit.start_value)), (x(fit.end), y(fit.end_value))]
-            rate = format_rate(check.value, resource, check.per or "second")
+            rate = signal.rate(check.value, check.per or "second")
             strokes.append(Stroke("fit", f"fitted rise, {rate}", line))
     strokes.append(Stroke("curve", "", _thin(position, values, x, y, columns)))  # last, to lie on top
     rounds, rounds_label = _round_marks(recording, x)
@@ -156,7 +158,7 @@ def _chart(
     return Chart(
         title=_titled(title, recording.axis),
         x_ticks=position_ticks(x, recording.axis),
-        y_ticks=amount_ticks(y, resource),
+        y_ticks=amount_ticks(y, signal.unit),
         strokes=strokes,
         checks=checks,
         status=status,
@@ -168,26 +170,26 @@ def _chart(
 
 
 def _levels(
-    checks: Sequence[CheckResult], resource: str, cut: float, steady: Floats, highest: float
+    checks: Sequence[CheckResult], signal: Signal, cut: float, steady: Floats, highest: float
 ) -> Iterator[_Level]:
     mean = next((check.mean for check in checks if check.mean is not None), float(steady.mean()))
-    yield "mean", f"mean {format_amount(mean, resource)}", cut, mean
+    yield "mean", f"mean {signal.amount(mean)}", cut, mean
     for check in checks:
         if check.limit is None or check.rule == "growth":
             continue
-        limit = format_amount(check.limit, resource)
+        limit = signal.amount(check.limit)
         if check.rule == "mean_max":
             yield "limit", f"limit: mean + {limit}", check.warmup_end or cut, mean + check.limit
         else:
             yield "limit", f"{'peak ' if check.rule == 'peak' else ''}limit {limit}", None, check.limit
         if check.rule == "peak" and check.value is not None and check.value > highest * 1.02:
-            yield "peak", f"peak between samples {format_amount(check.value, resource)}", None, check.value
+            yield "peak", f"peak between samples {signal.amount(check.value)}", None, check.value
 
 
-def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], resource: str, *, zoom: bool) -> Scale:
+def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], signal: Signal, *, zoom: bool) -> Scale:
     """A healthy curve's noise is not blown up to look like a trend; a failing one's start-up does not hide its rise."""
     low, high = float(values.min()), max([float(values.max()), *(at for kind, *_, at in levels if kind == "peak")])
-    least = _least_span(high, resource, 0.01 if zoom else 0.1)
+    least = _least_span(high, signal, 0.01 if zoom else 0.1)
     rise = max(float(np.ptp(steady)), least)
     if zoom and steady.min() - low > 2 * rise:
         low = float(steady.min()) - rise / 2
@@ -196,8 +198,8 @@ def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], resou
     return _padded(min([low, *within]), max([high, *within]), least)
 
 
-def _least_span(high: float, resource: str, share: float) -> float:
-    return max(abs(high) * share, 1000 if is_size(resource) else 4)
+def _least_span(high: float, signal: Signal, share: float) -> float:
+    return max(abs(high) * share, 1000 if signal.unit == "bytes" else 4)
 
 
 def _padded(low: float, high: float, least: float) -> Scale:

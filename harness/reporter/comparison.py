@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.formats.samples import load_recording
 from harness.history.comparison import Comparison, Pair
 from harness.history.entries import Figure, Verdict
 from harness.model.errors import InputError
 from harness.model.files import write_atomically
 from harness.model.recording import Recording
 from harness.model.status import Status
-from harness.model.units import RESOURCE_WORDS, format_amount, is_size, plural
+from harness.model.units import plural
 from harness.reporter.chart import Chart, overlay
 from harness.reporter.gallery import columns_for
 from harness.reporter.outline import Outline, Problem
@@ -19,6 +18,7 @@ from harness.reporter.templating import render
 from harness.reporter.terminal import Printer
 from harness.reporter.text import clip, listing, one_line
 from harness.reporter.write import PAGE
+from harness.store.samples import load_recording
 
 COLUMNS = ("Verdict", "Process", "Resource", "Level", "Peak")
 
@@ -44,7 +44,7 @@ class SideBySide:
             _row(pair, (pair.new.workload.name, pair.new.process, pair.new.topic) in worse) for pair in comparison.pairs
         ]
         self.rows = sorted(
-            (row for row in rows if row.word != "ok" or is_size(row.pair.new.topic)),
+            (row for row in rows if row.word != "ok" or row.pair.new.signal.unit == "bytes"),
             key=lambda row: row.word != "worse",
         )
         self.margin = f"A level or peak counts as worse when it rose by more than {comparison.margin}."
@@ -113,17 +113,17 @@ def _name(verdict: Verdict) -> str:
 
 
 def _row(pair: Pair, newly_fails: bool) -> Row:
-    resource = pair.new.topic
+    signal = pair.new.signal
 
     def change(old: float, now: float) -> str:
         share = f" ({(now - old) / old:+.0%})" if old and abs(now - old) >= old / 200 else ""
-        return f"{format_amount(old, resource)} to {format_amount(now, resource)}{share}"
+        return f"{signal.amount(old)} to {signal.amount(now)}{share}"
 
     return Row(
         pair,
         word="worse" if pair.risen or newly_fails else "same" if pair.new.status is Status.FAIL else "ok",
         name=f"{pair.new.workload.name} / {pair.new.process}",
-        resource=RESOURCE_WORDS[resource],
+        resource=signal.label,
         level=change(pair.base.level, pair.new.level),
         peak=change(pair.base.peak, pair.new.peak),
     )
@@ -131,7 +131,7 @@ def _row(pair: Pair, newly_fails: bool) -> Row:
 
 def _overlay(pair: Pair, base: Path, new: Path, columns: int) -> Chart | None:
     before, after = _recording(base, pair.base), _recording(new, pair.new)
-    return overlay(pair.new.topic, before, after, columns) if before and after and before.axis == after.axis else None
+    return overlay(pair.new.signal, before, after, columns) if before and after and before.axis == after.axis else None
 
 
 def _recording(folder: Path, figure: Figure) -> Recording | None:

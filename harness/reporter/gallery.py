@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import flamegraph
-from harness.formats.samples import load_recording
 from harness.model.errors import InputError
 from harness.model.history import RunHistory, Step
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.reporter.chart import Chart, across_runs, charts_of
 from harness.reporter.outline import Outline, Problem
 from harness.reporter.wording import place, processes_worst_first
+from harness.store.samples import load_recording
 
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small

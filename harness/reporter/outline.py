@@ -9,7 +9,6 @@ from harness.model.finding import Finding
 from harness.model.history import Change, Step
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
-from harness.model.units import RESOURCE_WORDS
 from harness.model.verdict import CheckResult
 from harness.reporter import wording
 from harness.reporter.text import listing
@@ -91,7 +90,7 @@ class Outline:
                     if check.status is Status.INCONCLUSIVE:
                         alike.setdefault(check.message, []).append(check)
                 for message, (first, *rest) in alike.items():
-                    also = tuple(RESOURCE_WORDS[check.resource] for check in rest)
+                    also = tuple(check.signal.label for check in rest)
                     found.append(Problem(first.status, workload, message, process, first, also=also))
         return found
 

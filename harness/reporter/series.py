@@ -4,7 +4,8 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from harness.model.units import format_amount, format_rate, plural
+from harness.model.signals import SIGNALS
+from harness.model.units import plural
 from harness.reporter.terminal import Printer
 from harness.reporter.text import clip, listing, one_line
 
@@ -53,17 +54,17 @@ def _figures(runs: list[_Run]) -> dict[tuple[str, str, str], list[tuple[str, ...
     return {
         key: [_row(*entry, *entries[-1]) for entry in entries]
         for key, entries in found.items()
-        if key[2] in ("memory", "gpu") or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
+        if SIGNALS[key[2]].unit == "bytes" or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
     }
 
 
 def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[str, Any]) -> tuple[str, ...]:
-    resource = figure["resource"]
-    rate = "" if figure["rate"] is None else format_rate(figure["rate"], resource, figure["per"] or "second")
+    signal = SIGNALS[figure["resource"]]
+    rate = "" if figure["rate"] is None else signal.rate(figure["rate"], figure["per"] or "second")
     unlike = [
         "another machine" if run["machine_kind"] != last_run["machine_kind"] else "",
         "other settings" if figure["settings"] != last_figure["settings"] else "",
     ]
     verdict = "" if figure["status"] == "skipped" else figure["status"].upper()
-    amounts = (format_amount(figure[name], resource) for name in ("level", "peak"))
+    amounts = (signal.amount(figure[name]) for name in ("level", "peak"))
     return (*_when(run), verdict, *amounts, rate, ", ".join(filter(None, unlike)))

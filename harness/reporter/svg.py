@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from harness.model.history import Trend
-from harness.model.units import format_amount, format_rate
 from harness.reporter.chart import Chart, Points
 
 WIDTH, HEIGHT = 1000, 400
@@ -73,7 +72,7 @@ def _sparkline(trend: Trend, name: str, values: Sequence[float | None]) -> Spark
 
     def words(value: float) -> str:
         per = trend.per or "second"
-        return format_rate(value, trend.resource, per) if name == "rate" else format_amount(value, trend.resource)
+        return trend.signal.rate(value, per) if name == "rate" else trend.signal.amount(value)
 
     low, high = min(known.values()), max(known.values())
     span = max(high - low, abs(high) * 0.1) or 1

@@ -9,15 +9,7 @@ from harness.model.checks import Rule, Warmup
 from harness.model.finding import Finding
 from harness.model.result import ProcessResult, RunResult, TaskKind, WorkloadResult, names_check
 from harness.model.status import Status
-from harness.model.units import (
-    RESOURCE_WORDS,
-    format_amount,
-    format_duration,
-    format_number,
-    format_rate,
-    format_size,
-    plural,
-)
+from harness.model.units import format_duration, format_number, format_size, plural
 from harness.model.verdict import CheckResult
 from harness.reporter.text import clip, listing, one_line, web_link
 
@@ -93,7 +85,7 @@ def place(workload: WorkloadResult, process: ProcessResult | None) -> str:
 
 
 def check_name(check: CheckResult) -> str:
-    resource = RESOURCE_WORDS[check.resource]
+    resource = check.signal.label
     return {
         "growth": f"growth of {resource}",
         "mean_max": f"mean-vs-max of {resource}",
@@ -152,7 +144,7 @@ def extent(workload: WorkloadResult) -> str:
 
 def finding_sentence(finding: Finding) -> str:
     owner = f" ({finding.owner})" if finding.owner else ""
-    return finding.message or f"{format_amount(finding.amount, finding.resource)} more: {finding.where}{owner}."
+    return finding.message or f"{finding.signal.amount(finding.amount)} more: {finding.where}{owner}."
 
 
 def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
@@ -188,9 +180,9 @@ def _growth(check: CheckResult, understood: str) -> str:
         return "unclear"
     # A pass with a rate above its limit found no growth: that rate is noise.
     if check.status is Status.PASS and (check.limit is None or (check.value or 0) > check.limit):
-        return f"under {format_rate(check.detectable, check.resource, per)}" if check.detectable else "none"
-    what = "" if check.resource == understood else f"{RESOURCE_WORDS[check.resource]}: "
-    return "" if check.value is None else what + format_rate(check.value, check.resource, per)
+        return f"under {check.signal.rate(check.detectable, per)}" if check.detectable else "none"
+    what = "" if check.resource == understood else f"{check.signal.label}: "
+    return "" if check.value is None else what + check.signal.rate(check.value, per)
 
 
 def task_cells(task: TaskKind) -> tuple[str, ...]:
@@ -225,7 +217,7 @@ def _limits_of(process: ProcessResult) -> str:
     if not rules:
         return "Measured, but not judged."
     sentences = [_limit(rule, rule.limit) for rule in rules if rule.limit is not None]
-    if steady := [RESOURCE_WORDS[rule.resource] for rule in rules if rule.limit is None]:
+    if steady := [rule.signal.label for rule in rules if rule.limit is None]:
         sentences.append(f"No sustained growth of {listing(steady, conjunction='or')}.")
     if any(rule.name in ("growth", "mean_max") for rule in rules):
         sentences.append(_warmup(process.applied.warmup))
@@ -233,7 +225,7 @@ def _limits_of(process: ProcessResult) -> str:
 
 
 def _limit(rule: Rule, limit: float) -> str:
-    resource, amount = RESOURCE_WORDS[rule.resource], format_amount(limit, rule.resource)
+    resource, amount = rule.signal.label, rule.signal.amount(limit)
     if rule.name == "mean_max":
         trim = f", without the highest and lowest {format_number(rule.trim * 100)}% of samples" if rule.trim else ""
         return f"The difference between mean and maximum of {resource} is at most {amount}{trim}."
@@ -241,7 +233,7 @@ def _limit(rule: Rule, limit: float) -> str:
         return f"The peak of {resource} is at most {amount}."
     if rule.name == "open_files":
         return f"At most {amount} files matching {rule.pattern} are open at once."
-    return f"Growth of {resource} is at most {format_rate(limit, rule.resource, rule.per or 'second')}."
+    return f"Growth of {resource} is at most {rule.signal.rate(limit, rule.per or 'second')}."
 
 
 def _warmup(warmup: Warmup) -> str:

@@ -63,6 +63,11 @@ class WorkloadRun:
         return f"{self._phase}, in {self.clock.label}" if self.clock and in_rounds else self._phase
 
     @property
+    def memory_now(self) -> dict[str, float]:
+        readings = ((process.plan.name, process.recorder.reading) for process in self.processes)
+        return {name: reading.memory for name, reading in readings if reading}
+
+    @property
     def left_s(self) -> float | None:
         """At most, as far as one can tell."""
         by_duration = self._looks[-1] - time.monotonic() if self._looks else None

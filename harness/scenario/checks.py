@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from harness.model.checks import DEFAULT_RULES, Checks, Origin, Rule, Warmup, parse_trim, parse_warmup
-from harness.model.units import RESOURCES, Axis, Resource, parse_count, parse_rate, parse_size
+from harness.model.signals import RESOURCES, SIGNALS
+from harness.model.units import Axis, Unit, parse_count, parse_rate, parse_size
 from harness.scenario.fields import OFF, ON, SCALAR, STRING, SWITCH, Parsed, Short, Spec, Switch
 from harness.scenario.nodes import Node, Table, table_at, text_at
 from harness.scenario.scope import Scope
@@ -19,10 +20,10 @@ def _or_off(parse: Callable[[str], Any]) -> Parsed:
     return Parsed(lambda text: "off" if text.lower() in OFF else parse(text), 0, SCALAR)
 
 
-def _parse_growth(text: str, resource: str) -> Off | tuple[float | None, Axis | None]:
+def _parse_growth(text: str, unit: Unit) -> Off | tuple[float | None, Axis | None]:
     if text.lower() in OFF:
         return "off"
-    return (None, None) if text.lower() in ON else parse_rate(text, resource)
+    return (None, None) if text.lower() in ON else parse_rate(text, unit)
 
 
 def _whole_mean_max(node: Node) -> Node:
@@ -56,7 +57,7 @@ class SizeRules(Spec):
     peak: Annotated[float | Off | None, _or_off(parse_size)] = Field(
         None, description="Fails when the maximum of the whole run exceeds this."
     )
-    growth: Annotated[Growth, Parsed(partial(_parse_growth, resource="memory"), (None, None), SWITCH)] = Field(
+    growth: Annotated[Growth, Parsed(partial(_parse_growth, unit="bytes"), (None, None), SWITCH)] = Field(
         None, description="on, off, or the rate to allow: 5MB/h, 100KB/round."
     )
 
@@ -64,7 +65,7 @@ class SizeRules(Spec):
 class CountRules(SizeRules):
     mean_max: Annotated[CountMeanMax | None, _MEAN_MAX] = Field(None, description="As for memory, with a count.")
     peak: Annotated[float | Off | None, _or_off(parse_count)] = Field(None, description="The most at any time.")
-    growth: Annotated[Growth, Parsed(partial(_parse_growth, resource="fds"), (None, None), SWITCH)] = Field(
+    growth: Annotated[Growth, Parsed(partial(_parse_growth, unit="count"), (None, None), SWITCH)] = Field(
         None, description="on, off, or the rate to allow: 10/h, 1/round."
     )
 
@@ -74,18 +75,25 @@ class ChecksSpec(Spec):
     warmup: Annotated[Warmup | None, Parsed(parse_warmup, Warmup(), SCALAR)] = Field(
         None, description="auto, a time (30s), rounds (3 rounds) or a share of the samples (20%)."
     )
-    memory: Annotated[SizeRules | None, _SWITCHED] = Field(None, description="Anonymous and shared memory, and swap.")
-    gpu: Annotated[SizeRules | None, _SWITCHED] = Field(None, description="GPU memory.")
-    fds: Annotated[CountRules | None, _SWITCHED] = Field(None, description="Open descriptors.")
-    threads: Annotated[CountRules | None, _SWITCHED] = Field(None, description="Threads.")
     open_files: dict[str, Annotated[float | Off, _or_off(parse_count)]] = Field(
         {}, description="For each pattern, the most matching regular files that may be open at once."
     )
 
 
-ChecksField = Annotated[ChecksSpec | None, _SWITCHED]
+_RULES_BY_UNIT = {"bytes": SizeRules, "count": CountRules}
+_RESOURCE_KEYS: dict[str, Any] = {
+    key: (
+        Annotated[_RULES_BY_UNIT[SIGNALS[key].unit] | None, _SWITCHED],
+        Field(None, description=f"The rules for {SIGNALS[key].label}, or off."),
+    )
+    for key in RESOURCES
+}
+if TYPE_CHECKING:
+    ChecksField = ChecksSpec | None
+else:  # with a key for each resource
+    ChecksField = Annotated[create_model("ChecksSpec", __base__=ChecksSpec, **_RESOURCE_KEYS) | None, _SWITCHED]
 Layer = tuple[Origin, ChecksSpec | None]
-_Rules = dict[tuple[Resource, str], Rule]
+_Rules = dict[tuple[str, str], Rule]
 
 
 def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
@@ -115,7 +123,7 @@ def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
     return Checks(warmup=warmup, rules=tuple(ranked))
 
 
-def _override(rules: _Rules, resource: Resource, spec: SizeRules, origin: Origin, scope: Scope) -> None:
+def _override(rules: _Rules, resource: str, spec: SizeRules, origin: Origin, scope: Scope) -> None:
     def put(name: Literal["mean_max", "peak", "growth"], limit: float | Off | None, **settings: Any) -> None:
         if limit == "off":
             rules.pop((resource, name), None)

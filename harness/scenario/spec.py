@@ -25,9 +25,9 @@ from harness.scenario.fields import (
     Regex,
     Seconds,
     Short,
-    Signal,
     Size,
     Spec,
+    StopSignal,
     Switch,
     choice,
     one_or_many,
@@ -65,7 +65,7 @@ class ReadySpec(Spec):
 
 
 class StopSpec(Spec):
-    signal: Signal = Field(Signals.SIGTERM, description="Default: TERM.")
+    signal: StopSignal = Field(Signals.SIGTERM, description="Default: TERM.")
     grace: Annotated[float, Parsed(parse_duration, 0, STRING)] = Field(
         DEFAULT_GRACE_S, description="How long before it is killed. Default: 10s."
     )

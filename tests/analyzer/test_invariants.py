@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from benchmarks.growth_curves import SHAPES, generate
 from harness.analyzer.judge import judge
-from harness.formats.samples import read_samples
 from harness.model.checks import DEFAULT_RULES, Checks
 from harness.model.recording import Recording
+from harness.store.samples import read_samples
 from tests.support.curves import check, recording
 
 RECORDINGS = Path(__file__).parents[2] / "benchmarks" / "recordings"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.formats.run_folder import load_result, save_progress
+from harness.store.run_folder import load_result, save_progress
 from tests.support.invoke import invoke
 from tests.support.results import run, save, workload
 

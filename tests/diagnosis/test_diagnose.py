@@ -311,7 +311,7 @@ def test_the_verdicts_are_saved_first_and_a_signal_still_gives_the_report(tmp_pa
 
 
 def test_profiling_ends_at_its_limit_of_disk(tmp_path, monkeypatch):
-    small_disk = "import harness.pipeline.profiled_run as it; it._MOST_DISK_BYTES = 1000"
+    small_disk = "import harness.diagnosis.profiled_run as it; it._MOST_DISK_BYTES = 1000"
     monkeypatch.setattr(cli, "HARNESS", [sys.executable, "-c", f"{small_disk}; import harness.__main__"])
     write(tmp_path, "main.py", "import os, time\ntime.sleep(60 if os.path.exists('out/result.json') else 0.6)")
     run = diagnose(tmp_path, workload("${{ python }} main.py"))

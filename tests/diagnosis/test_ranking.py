@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from harness.diagnosis.explain import Evidence, explain
-from harness.diagnosis.profile import Curve, Frame, Interpreter, Profile, Stack
 from harness.diagnosis.schedule import schedule
-from harness.formats.heap_trees import Call, read_heap_trees
 from harness.model.finding import Finding
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult
 from harness.model.verdict import Stats
+from harness.profilers.heap_trees import Call, read_heap_trees
+from harness.profilers.profile import Curve, Frame, Interpreter, Profile, Stack
 
 MB = 1e6
 TIMES = np.linspace(0, 20, 64)

@@ -7,7 +7,7 @@ from harness.model.units import MB
 
 
 def step_in(*megabytes):
-    return find_step([each * MB for each in megabytes], "memory")
+    return find_step([each * MB for each in megabytes], "bytes")
 
 
 def test_a_step_is_found_where_it_began_up_or_down():

@@ -23,7 +23,7 @@ def test_an_unclear_size_is_refused_with_an_example(text):
 def test_figures_read_as_people_write_them():
     assert [units.format_size(size) for size in (0, 999, 999_900, 41_234_567)] == ["0 B", "999 B", "1 MB", "41.2 MB"]
     assert [units.format_duration(each) for each in (0.25, 59.7, 90, 7199)] == ["0.25 s", "1 min", "1 min 30 s", "2 h"]
-    assert units.format_rate(1000, "memory", "second") == "3.6 MB an hour"
+    assert units.format_rate(1000, "bytes", "second") == "3.6 MB an hour"
     assert [units.format_number(each) for each in (8e-22, -8e-22, -0.0, 0.00123)] == ["0", "0", "0", "0.00123"]
 
 

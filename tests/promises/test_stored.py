@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.formats.run_folder import load_result
+from harness.store.run_folder import load_result
 from tests.support.cli import harness
 
 

@@ -31,7 +31,7 @@ def check(recorded, *rules, warmup="auto", **options):
 
 
 def allowing(rate):
-    limit, per = parse_rate(rate, "memory")
+    limit, per = parse_rate(rate, "bytes")
     return Rule(resource="memory", name="growth", limit=limit, per=per)
 
 

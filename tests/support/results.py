@@ -5,8 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from harness.formats.run_folder import save_result
-from harness.formats.samples import write_samples
 from harness.model.checks import DEFAULT_RULES, Checks, Rule
 from harness.model.finding import Finding
 from harness.model.names import file_name
@@ -15,6 +13,8 @@ from harness.model.result import Commit, Control, Machine, ProcessResult, RunRes
 from harness.model.status import Status, worst
 from harness.model.units import MB
 from harness.model.verdict import CheckResult, Line, Stats
+from harness.store.run_folder import save_result
+from harness.store.samples import write_samples
 
 START = datetime(2026, 12, 1, 2, 17, tzinfo=UTC)
 MACHINE = Machine(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.formats.detect import read_file
-from harness.formats.source import Hints
+from harness.importers.detect import read_file
+from harness.importers.source import Hints
 from harness.model.errors import InputError
 from harness.model.units import GIB, MB, MIB
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from harness.formats.source import bad_line
+from harness.importers.source import bad_line
 from harness.model.errors import InputError
 
 # A comma comes late, because it may be the decimal mark in a file that has one of the others.

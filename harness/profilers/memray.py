@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import psutil
 
-from harness.diagnosis.profile import Curve, Frame, Interpreter, NoProfile, Profile, Stack
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.template import Template
+from harness.profilers.profile import Curve, Frame, Interpreter, NoProfile, Profile, Stack
 from harness.sampler import heap
 
 _INJECTED = Path(__file__).with_name("injected")

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from harness.pipeline.provenance import repeat_command, web_address
+from harness.provenance import repeat_command, web_address
 
 
 @pytest.mark.parametrize(

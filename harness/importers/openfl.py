@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.formats.assemble import assemble, groups_of, runs_of
-from harness.formats.quantities import is_missing
-from harness.formats.source import bad_line
+from harness.importers.assemble import assemble, groups_of, runs_of
+from harness.importers.quantities import is_missing
+from harness.importers.source import bad_line
 from harness.model.errors import InputError
 from harness.model.recording import Recording
 from harness.model.units import MIB

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.diagnosis.profile import Frame, NoProfile, Profile, Stack
-from harness.formats.heap_trees import read_heap_trees
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.snapshot import Snapshot
 from harness.model.template import Command
+from harness.profilers.heap_trees import read_heap_trees
+from harness.profilers.profile import Frame, NoProfile, Profile, Stack
 from harness.sampler.tree import KERNEL_NAME_LENGTH
 
 _MASSIF = (

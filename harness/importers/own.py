@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.formats.assemble import Rows, assemble, groups_of, runs_of
-from harness.formats.grid import Grid, read_grid
-from harness.formats.quantities import read_numbers, read_sizes
-from harness.formats.samples import read_samples
-from harness.formats.source import Hints, read_text
-from harness.formats.times import read_times
+from harness.importers.assemble import Rows, assemble, groups_of, runs_of
+from harness.importers.grid import Grid, read_grid
+from harness.importers.quantities import read_numbers, read_sizes
+from harness.importers.source import Hints, read_text
+from harness.importers.times import read_times
 from harness.model.columns import AXIS_COLUMNS, MEMBER_COLUMNS, MEMBERS_SUFFIX, OPEN_FILES, SERIES_COLUMNS
 from harness.model.errors import InputError
 from harness.model.recording import Floats, Recording
-from harness.model.units import is_size
+from harness.model.signals import SIGNALS
+from harness.store.samples import read_samples
 
 WHOLE_DEVICE = "GPU memory is the device's total, whichever process holds it."
 _LARGE_BYTES = 2_000_000
@@ -42,7 +42,9 @@ def read_large_samples(path: Path) -> Recording | None:
 
 def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
     series = {
-        key: read_sizes(grid, column, hints) if is_size(key) else read_numbers(grid, column, hints, whole=True)
+        key: read_sizes(grid, column, hints)
+        if SIGNALS[key].unit == "bytes"
+        else read_numbers(grid, column, hints, whole=True)
         for key, name in SERIES_COLUMNS.items()
         if (column := grid.find(name)) is not None
     }

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from harness.formats.run_folder import load_result
 from harness.model.result import Shard
-from harness.pipeline.shards import assign
+from harness.shards.split import assign
+from harness.store.run_folder import load_result
 from tests.support.invoke import invoke
 from tests.support.mail import html_of, mail_server
 from tests.support.results import MACHINE, commit, run, save, workload

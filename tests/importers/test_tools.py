@@ -6,13 +6,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness.formats.detect import read_file
-from harness.formats.massif import read_massif
-from harness.formats.samples import write_samples
-from harness.formats.tasks import kind_of, read_task_kinds
+from harness.importers.detect import read_file
+from harness.importers.massif import read_massif
+from harness.importers.tasks import kind_of, read_task_kinds
 from harness.model.errors import InputError
 from harness.model.recording import Recording
 from harness.model.units import MIB
+from harness.store.samples import write_samples
 from tests.support.tools import require
 
 

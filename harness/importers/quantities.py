@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from harness.formats.grid import Grid
-from harness.formats.source import Hints, quoted
+from harness.importers.grid import Grid
+from harness.importers.source import Hints, quoted
 from harness.model.errors import InputError
 from harness.model.recording import Floats
 from harness.model.units import SIZE_UNITS

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import numpy as np
 from dateutil import parser
 
-from harness.formats.grid import Grid
-from harness.formats.quantities import is_missing, read_numbers
-from harness.formats.source import Hints, quoted
+from harness.importers.grid import Grid
+from harness.importers.quantities import is_missing, read_numbers
+from harness.importers.source import Hints, quoted
 from harness.model.recording import Floats
 from harness.model.units import DAY, TIME_UNITS
 

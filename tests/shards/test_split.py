@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.pipeline.shards import assign
+from harness.shards.split import assign
 
 plans = st.dictionaries(st.text("abc", min_size=1, max_size=4), st.floats(0, 1e5) | st.none(), max_size=30)
 

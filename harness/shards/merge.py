@@ -8,15 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analyzer.status import run_status, settle
-from harness.formats.run_folder import PROGRESS, RESULT
-from harness.history.entries import machine_kind
+from harness.analyzer.status import ALL_SKIPPED, run_status, settle
+from harness.history.entries import NOT_ADDED, machine_kind
 from harness.model.result import RunResult, Shard, WorkloadResult
 from harness.model.status import Status
-from harness.pipeline.history import NOT_ADDED
-from harness.pipeline.judging import ALL_SKIPPED
 from harness.reporter.text import listing
 from harness.reporter.write import JUNIT, MAIL, PAGE, SUMMARY
+from harness.store.run_folder import PROGRESS, RESULT
 
 
 @dataclass(frozen=True)

@@ -13,22 +13,22 @@ from pathlib import Path
 import psutil
 
 from harness.diagnosis.explain import Evidence, Explanation, explain
-from harness.diagnosis.native import Massif, is_native, other_runtime, shows_python
-from harness.diagnosis.profile import NoProfile
-from harness.diagnosis.python import Memray, NoPython
+from harness.diagnosis.profiled_run import ProfiledRun, Target
 from harness.diagnosis.schedule import schedule, suspects
-from harness.formats.samples import load_recording
-from harness.formats.snapshots import load_snapshots
 from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
 from harness.model.plan import WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.snapshot import Snapshot
 from harness.model.text import printable
-from harness.pipeline.profiled_run import ProfiledRun, Target
-from harness.pipeline.progress import Progress
+from harness.profilers.massif import Massif, is_native, other_runtime, shows_python
+from harness.profilers.memray import Memray, NoPython
+from harness.profilers.profile import NoProfile
+from harness.reporter.progress import Progress
 from harness.runner.secrets import Secrets
 from harness.runner.waiting import Waiter, signal_name
+from harness.store.samples import load_recording
+from harness.store.snapshots import load_snapshots
 
 _STACKS_SUFFIX = ".folded"
 _RESTARTED = "It starts anew in each round, so no stack can hold memory from one round to the next."

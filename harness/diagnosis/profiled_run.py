@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.diagnosis.native import Massif
-from harness.diagnosis.profile import Curve, NoProfile, Profile
-from harness.diagnosis.python import Memray
 from harness.diagnosis.schedule import Schedule
 from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
 from harness.model.result import WorkloadResult
 from harness.model.units import format_duration, format_size
+from harness.profilers.massif import Massif
+from harness.profilers.memray import Memray
+from harness.profilers.profile import Curve, NoProfile, Profile
 from harness.runner.errand import Errand
 from harness.runner.process import ManagedProcess
 from harness.runner.supervised import Launch

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.formats.assemble import assemble, groups_of
-from harness.formats.grid import Grid, read_grid
-from harness.formats.own import gpu_scope_notes
-from harness.formats.quantities import read_numbers, read_sizes
-from harness.formats.source import Hints, read_text
+from harness.importers.assemble import assemble, groups_of
+from harness.importers.grid import Grid, read_grid
+from harness.importers.own import gpu_scope_notes
+from harness.importers.quantities import read_numbers, read_sizes
+from harness.importers.source import Hints, read_text
 from harness.model.errors import InputError
 from harness.model.recording import Floats, Recording
 from harness.model.result import TaskKind

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.formats.grid import Grid, read_grid
-from harness.formats.massif import is_massif, parse_massif
-from harness.formats.mprof import is_mprof, parse_mprof
-from harness.formats.openfl import is_openfl, parse_openfl
-from harness.formats.own import is_own, parse_own, read_large_samples
-from harness.formats.source import FILE_FORMATS, Hints, read_text
-from harness.formats.tables import is_nvidia_smi, is_psrecord, parse_nvidia_smi, parse_psrecord, parse_table
-from harness.formats.tasks import is_task_table, parse_tasks, task_kinds
+from harness.importers.grid import Grid, read_grid
+from harness.importers.massif import is_massif, parse_massif
+from harness.importers.mprof import is_mprof, parse_mprof
+from harness.importers.openfl import is_openfl, parse_openfl
+from harness.importers.own import is_own, parse_own, read_large_samples
+from harness.importers.source import FILE_FORMATS, Hints, read_text
+from harness.importers.tables import is_nvidia_smi, is_psrecord, parse_nvidia_smi, parse_psrecord, parse_table
+from harness.importers.tasks import is_task_table, parse_tasks, task_kinds
 from harness.model.errors import InputError
 from harness.model.recording import Recording
 from harness.model.result import TaskKind

@@ -2,20 +2,35 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Protocol
 
+from harness.model.plan import WorkloadPlan
 from harness.model.result import WorkloadResult
 from harness.model.units import format_duration, format_size
 from harness.reporter.terminal import Printer
 from harness.reporter.text import one_line
 from harness.reporter.wording import badge
-from harness.runner.workload import WorkloadRun
 
 # Some CI services end a job that prints nothing for ten minutes.
 _HEARTBEAT_S = 300.0
 _REFRESHES_PER_S = 2
 _MOST_PROCESSES = 4
+
+
+class Running(Protocol):
+    @property
+    def plan(self) -> WorkloadPlan: ...
+
+    @property
+    def doing(self) -> str: ...
+
+    @property
+    def left_s(self) -> float | None: ...
+
+    @property
+    def memory_now(self) -> Mapping[str, float]: ...
 
 
 class Progress:
@@ -34,12 +49,12 @@ class Progress:
         self._number += 1
 
     @contextmanager
-    def showing(self, running: WorkloadRun) -> Iterator[None]:
+    def showing(self, running: Running) -> Iterator[None]:
         with self._live_line(running) if sys.stderr.isatty() else self._plain_lines(running):
             yield
 
     @contextmanager
-    def _live_line(self, running: WorkloadRun) -> Iterator[None]:
+    def _live_line(self, running: Running) -> Iterator[None]:
         from rich.console import Console
         from rich.live import Live
         from rich.text import Text
@@ -59,7 +74,7 @@ class Progress:
                 live.stop()
 
     @contextmanager
-    def _plain_lines(self, running: WorkloadRun) -> Iterator[None]:
+    def _plain_lines(self, running: Running) -> Iterator[None]:
         stated = running.plan.stated_seconds
         self.say(
             f"{self._title(running.plan.name)}: started" + (f", for up to {format_duration(stated)}" if stated else "")
@@ -79,9 +94,8 @@ class Progress:
     def _title(self, name: str) -> str:
         return f"[{self._number}/{self._count}] {name}"
 
-    def _state(self, running: WorkloadRun) -> str:
-        readings = [(process.plan.name, process.recorder.reading) for process in running.processes]
-        memory = [f"{name} {format_size(reading.memory)}" for name, reading in readings if reading]
+    def _state(self, running: Running) -> str:
+        memory = [f"{name} {format_size(size)}" for name, size in running.memory_now.items()]
         left_s = running.left_s
         parts = [
             running.doing,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.formats.assemble import assemble
-from harness.formats.source import bad_line, quoted
+from harness.importers.assemble import assemble
+from harness.importers.source import bad_line, quoted
 from harness.model.errors import InputError
 from harness.model.recording import Recording
 from harness.model.units import MIB

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from harness.formats.assemble import Rows, assemble, groups_of
-from harness.formats.grid import Grid, key_of
-from harness.formats.own import WHOLE_DEVICE
-from harness.formats.quantities import has_size_unit, is_missing, is_quantity, read_numbers, read_sizes
-from harness.formats.source import Hints, quoted
-from harness.formats.times import is_moment, read_times
+from harness.importers.assemble import Rows, assemble, groups_of
+from harness.importers.grid import Grid, key_of
+from harness.importers.own import WHOLE_DEVICE
+from harness.importers.quantities import has_size_unit, is_missing, is_quantity, read_numbers, read_sizes
+from harness.importers.source import Hints, quoted
+from harness.importers.times import is_moment, read_times
 from harness.model.errors import InputError, suggest
 from harness.model.recording import Floats, Recording
 from harness.model.units import MIB, Axis

@@ -1,1 +1,0 @@
-"""Recordings and results on disk: our own, and other tools'."""

@@ -1,0 +1,55 @@
+"""What can be measured about a process. Each signal is a row of data here, and no branch elsewhere."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.model.units import MB, Axis, Unit, format_amount, format_rate
+
+# Less growth than this, over a whole run, is too small to matter.
+FLOORS: dict[Unit, float] = {"bytes": MB, "count": 4}
+
+
+@dataclass(frozen=True)
+class Signal:
+    key: str  # in scenarios, recordings and results
+    label: str  # in sentences
+    unit: Unit
+    column: str  # in a samples file
+    # A resource is checked, drawn and kept in the history. The others are evidence about the run.
+    kind: Literal["resource", "evidence"] = "resource"
+
+    @property
+    def floor(self) -> float:
+        return FLOORS[self.unit]
+
+    def amount(self, value: float) -> str:
+        return format_amount(value, self.unit)
+
+    def rate(self, value: float, per: Axis) -> str:
+        return format_rate(value, self.unit, per)
+
+
+SIGNALS = {
+    signal.key: signal
+    for signal in (
+        Signal("memory", "memory", "bytes", "memory_bytes"),
+        Signal("heap", "live heap", "bytes", "heap_bytes"),
+        Signal("gpu", "GPU memory", "bytes", "gpu_bytes"),
+        Signal("fds", "descriptors", "count", "fds"),
+        Signal("threads", "threads", "count", "threads"),
+        Signal("rss", "resident size", "bytes", "rss_bytes", "evidence"),
+        # A lower bound on the highest `memory` so far, which sees between samples.
+        Signal("peak", "peak", "bytes", "peak_bytes", "evidence"),
+    )
+}
+RESOURCES = tuple(key for key, signal in SIGNALS.items() if signal.kind == "resource")
+
+
+class AboutResource(BaseModel):
+    resource: str
+
+    @property
+    def signal(self) -> Signal:
+        return SIGNALS[self.resource]

@@ -1,0 +1,1 @@
+"""Tools that see inside a process: who allocated its memory, and who keeps it."""

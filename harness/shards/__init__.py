@@ -1,0 +1,1 @@
+"""One run on several machines: splitting its plan, and merging its results."""
