@@ -106,6 +106,6 @@ def _is_on(name: str) -> bool:
 if __name__ == "__main__":
     try:
         {"prepare": prepare, "run": run}[sys.argv[1]]()
-    except InputError as slip:
-        print(annotation("error", "Bad input", str(slip)))
+    except InputError as error:
+        print(annotation("error", "Bad input", str(error)))
         sys.exit(Exit.BAD_INPUT)

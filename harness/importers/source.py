@@ -34,14 +34,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if data.startswith(_SPREADSHEETS):
         raise InputError(f"{path} is a spreadsheet or an archive. Save it as CSV, or unpack it.")
-    # A crash can leave zeros at the end of a file, and old Windows tools leave a Ctrl-Z.
-    text = decode(data).rstrip("\x00\x1a")
-    if text.count("\x00", 0, 10_000) > 3:
+    text = decode(data).rstrip("\x1a")  # old Windows tools leave a Ctrl-Z
+    if len(re.findall("[\x01-\x06\x10-\x19]", text[:10_000])) > 3:
         raise InputError(f"{path} is not text. If it is compressed, unpack it first.")
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
     text = without_escapes(text).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return re.sub("[\u00a0\u202f]", " ", re.sub("[\x00\ufeff\u200b]", "", text))
+    return re.sub("[\u00a0\u202f]", " ", re.sub("[\ufeff\u200b]", "", text))
 
 
 def bad_line(path: Path, line: int, message: str) -> InputError:

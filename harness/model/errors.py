@@ -14,8 +14,8 @@ class InputError(HarnessError):
 
 
 @dataclass(frozen=True, order=True)
-class Slip:
-    """One mistake in a user's file. The message includes the remedy."""
+class Mistake:
+    """In a user's file. The message includes the remedy."""
 
     file: str
     line: int | None
@@ -26,12 +26,12 @@ class Slip:
         return f"{place}: {self.message}"
 
 
-class SlipError(InputError):
-    """All the slips that were found, in file order."""
+class ScenarioError(InputError):
+    """All the mistakes that were found, in file order."""
 
-    def __init__(self, slips: Iterable[Slip]) -> None:
-        self.slips = sorted(set(slips), key=lambda slip: (slip.file, slip.line or 0, slip.message))
-        super().__init__("\n".join(map(str, self.slips)))
+    def __init__(self, mistakes: Iterable[Mistake]) -> None:
+        self.mistakes = sorted(set(mistakes), key=lambda mistake: (mistake.file, mistake.line or 0, mistake.message))
+        super().__init__("\n".join(map(str, self.mistakes)))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

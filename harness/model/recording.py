@@ -30,3 +30,6 @@ class Recording:
     # The long-lived processes of the tree, on the same clock, named "worker (4711)". Their memory is private memory.
     members: tuple["Recording", ...] = ()
     notes: tuple[str, ...] = field(default=())  # what a reader should know about how it was measured or read
+    # What the series of one workload share, such as a pod's deployment or a command's name. None when it is unknown.
+    kind: str | None = None
+    began: float | None = None  # where position 0 lies on the clock that all series of its file share

@@ -1,26 +1,22 @@
 """Text from outside: files as people save them, and output as programs print it."""
 
-import codecs
+import math
 import re
 
+# UTF-16 and UTF-32 by their BOM only: a guess reads `docker stats` as Chinese. Latin-1 fits any bytes.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM; else what Windows calls ANSI."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    head = data[:200]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(high_bytes) / 2:
-            return data.decode(encoding, "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    """Without NULs, which a crash leaves at the end of a file, and UTF-16 without a BOM between its letters."""
+    # Imported here, because programs under test import this module through `harness.track`.
+    from charset_normalizer import from_bytes
+
+    # No threshold: a log full of a terminal's escapes looks like noise, and is text all the same.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    return str(match or "").replace("\0", "")
 
 
 def without_escapes(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.model.errors import Slip, SlipError
+from harness.model.errors import Mistake, ScenarioError
 from harness.model.plan import Plan, WorkloadPlan
 from harness.model.units import format_duration, plural
 from harness.reporter.terminal import Printer
@@ -12,14 +12,14 @@ from harness.scenario.load import load_plan
 
 
 def validate(paths: Sequence[Path], overrides: Mapping[str, str], only: Sequence[str]) -> None:
-    slips: list[Slip] = []
+    mistakes: list[Mistake] = []
     for path in paths:
         try:
             _print_plan(path, load_plan(path, overrides, only))
-        except SlipError as error:
-            slips += error.slips
-    if slips:
-        raise SlipError(slips)
+        except ScenarioError as error:
+            mistakes += error.mistakes
+    if mistakes:
+        raise ScenarioError(mistakes)
 
 
 def _print_plan(path: Path, plan: Plan) -> None:

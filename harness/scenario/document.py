@@ -1,4 +1,4 @@
-"""Reads one YAML file into nodes. After a slip that it can mend it reads on, to report all slips at once."""
+"""Reads one YAML file into nodes."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from harness.model.errors import Slip, SlipError
+from harness.model.errors import Mistake, ScenarioError
 from harness.model.text import decode
 from harness.scenario import limits
 from harness.scenario.nodes import Items, Node, Table, Text
@@ -17,18 +17,22 @@ _SLOT = re.compile(r"\$\{\{[^{}\n]*\}\}")
 _HIDE, _RESTORE = str.maketrans("{}", "\uf8f0\uf8f1"), str.maketrans("\uf8f0\uf8f1", "{}")
 
 
-def read_document(path: Path, slips: list[Slip]) -> Table:
-    """Adds to `slips`, and raises SlipError when nothing more can be read. Raises OSError."""
+def read_document(path: Path, mistakes: list[Mistake]) -> Table:
+    """Adds to `mistakes`, and raises ScenarioError when nothing more can be read. Raises OSError."""
     file = str(path)
     with path.open("rb") as stream:
         data = stream.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
-        raise SlipError([Slip(file, 1, f"larger than the limit of {limits.FILE_BYTES:,} bytes; use matrix or include")])
-    root = _parse(decode(data).replace("\r\n", "\n").replace("\r", "\n"), file, slips)
-    document = None if root is None else _Converter(file, slips).convert(root, depth=0)
+        raise _fatal(file, 1, f"larger than the limit of {limits.FILE_BYTES:,} bytes; use matrix or include")
+    root = _parse(decode(data).replace("\r\n", "\n").replace("\r", "\n"), file, mistakes)
+    document = None if root is None else _Converter(file, mistakes).convert(root, depth=0)
     if not isinstance(document, Table):
-        raise SlipError([Slip(file, 1, "a scenario is a mapping with `workloads:`; `harness init` writes an example")])
+        raise _fatal(file, 1, "a scenario is a mapping with `workloads:`; `harness init` writes an example")
     return document
+
+
+def _fatal(file: str, line: int, message: str) -> ScenarioError:
+    return ScenarioError([Mistake(file, line, message)])
 
 
 class _Composer(yaml.SafeLoader):
@@ -46,44 +50,29 @@ class _Composer(yaml.SafeLoader):
         return node
 
 
-def _parse(text: str, file: str, slips: list[Slip]) -> yaml.Node | None:
-    tabs_mended = False
+def _parse(text: str, file: str, mistakes: list[Mistake]) -> yaml.Node | None:
+    """Reads on after an unquoted slot, whose meaning is plain. Any other error of syntax ends it."""
     for _ in range(_MOST_REPAIRS):
         try:
             node: yaml.Node | None = yaml.compose(text, _Composer)
             return node
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
-            raise SlipError([Slip(file, line, "a control character; remove it, and save the file as UTF-8")]) from None
+            raise _fatal(file, line, "a control character; remove it, and save the file as UTF-8") from None
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             index, line = (mark.index, mark.line + 1) if mark else (0, 1)
             if slot := _SLOT.match(text, max(index - 1, 0)):
                 remedy = f'put the whole value in quotes: "{slot[0]}"'
-                slips.append(
-                    Slip(file, line, f"inside {{...}} or [...], YAML needs quotes around ${{{{ }}}}; {remedy}")
+                mistakes.append(
+                    Mistake(file, line, f"inside {{...}} or [...], YAML needs quotes around ${{{{ }}}}; {remedy}")
                 )
                 text = text[: slot.start()] + slot[0].translate(_HIDE) + text[slot.end() :]
             elif text[index : index + 1] == "\t":
-                slips.append(Slip(file, line, "a tab, which YAML does not allow here; use spaces"))
-                text, tabs_mended = _mend_tab(text, index), True
+                raise _fatal(file, line, "a tab, which YAML does not allow here; use spaces") from None
             else:
-                # After a guess at a tab's width, a further error may be of our making.
-                raise SlipError([] if tabs_mended else [Slip(file, line, _explain(error, text, line))]) from None
-    raise SlipError([])
-
-
-def _mend_tab(text: str, index: int) -> str:
-    start = text.rfind("\n", 0, index) + 1
-    if text[start:index].strip():
-        return f"{text[:index]} {text[index + 1 :]}"
-    # Indentation: line it up with the keys of the line above, or one level in when that line opens a block.
-    above = next((line for line in reversed(text[:start].splitlines()) if line.strip()), "")
-    width = len(above) - len(above.lstrip(" -")) + (2 if above.rstrip().endswith(":") else 0)
-    rest = text[index:].lstrip(" \t")
-    if rest.startswith("- ") and not above.rstrip().endswith(":"):
-        width = max(width - 2, 0)
-    return text[:start] + " " * width + rest
+                raise _fatal(file, line, _explain(error, text, line)) from None
+    raise ScenarioError([])
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
@@ -107,9 +96,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
 
 
 class _Converter:
-    def __init__(self, file: str, slips: list[Slip]) -> None:
+    def __init__(self, file: str, mistakes: list[Mistake]) -> None:
         self._file = file
-        self._slips = slips
+        self._mistakes = mistakes
         self._nodes = 0
 
     def convert(self, source: yaml.Node, depth: int) -> Node:
@@ -117,7 +106,7 @@ class _Converter:
         self._nodes += 1
         if self._nodes > limits.NODES or depth > limits.NESTING:
             limit = f"the limit of {limits.NODES:,} values or {limits.NESTING} levels"
-            raise SlipError([Slip(self._file, line, f"aliases expand past {limit}; does one refer to itself?")])
+            raise _fatal(self._file, line, f"aliases expand past {limit}; does one refer to itself?")
         node: Node
         if isinstance(source, yaml.ScalarNode):
             node = Text(source.value.translate(_RESTORE))
@@ -127,7 +116,9 @@ class _Converter:
             node = self._table(source, depth + 1)
         node.file, node.line = self._file, line
         if not source.tag.startswith("tag:yaml.org,2002:") or ":python/" in source.tag:
-            self._slips.append(node.slip(f"YAML reads {source.tag} as a tag, and tags are not supported; quote it"))
+            self._mistakes.append(
+                node.mistake(f"YAML reads {source.tag} as a tag, and tags are not supported; quote it")
+            )
         return node
 
     def _table(self, source: yaml.Node, depth: int) -> Table:
@@ -136,11 +127,13 @@ class _Converter:
         for key_source, value_source in source.value:
             key, value = self.convert(key_source, depth), self.convert(value_source, depth)
             if not isinstance(key, Text):
-                self._slips.append(key.slip('a key must be a word; for a variable, write "${{ vars.NAME }}"'))
+                self._mistakes.append(key.mistake('a key must be a word; for a variable, write "${{ vars.NAME }}"'))
             elif key_source.tag == "tag:yaml.org,2002:merge":
                 merged += value if isinstance(value, Items) else [value]
             elif key in table:
-                self._slips.append(key.slip(f'"{key}" is repeated (first on line {table.key(key).line}); keep one'))
+                self._mistakes.append(
+                    key.mistake(f'"{key}" is repeated (first on line {table.key(key).line}); keep one')
+                )
             else:
                 table[key] = value
                 for each in [value, *(value if isinstance(value, Items) else ())]:
@@ -149,5 +142,5 @@ class _Converter:
             if isinstance(defaults, Table):
                 table.update({key: value for key, value in defaults.items() if key not in table})
             else:
-                self._slips.append(defaults.slip("<< merges mappings; give it the *alias of one"))
+                self._mistakes.append(defaults.mistake("<< merges mappings; give it the *alias of one"))
         return table

@@ -1,6 +1,6 @@
 """The kinds of value in a scenario, for pydantic.
 
-A bad value adds a slip to the scope and becomes a stand-in, so that validation goes on and finds the rest.
+A bad value adds a mistake to the scope and becomes a stand-in, so that validation goes on and finds the rest.
 """
 
 import re
@@ -35,7 +35,7 @@ WHOLE: JsonSchema = {"type": ["integer", "string"]}
 COMMAND: JsonSchema = {"anyOf": [STRING, {"type": "array", "items": SCALAR, "minItems": 1}]}
 
 ON, OFF = ("on", "true", "yes"), ("off", "false", "no")
-# Written with nothing after the colon, these are simply absent. An empty limit is a slip.
+# Written with nothing after the colon, these are simply absent. An empty limit is a mistake.
 _MAY_BE_EMPTY = {"vars", "env", "include", "servers", "clients", "workloads", "setup", "teardown", "matrix", "checks"}
 
 
@@ -134,7 +134,7 @@ class Spec(BaseModel):
             if key not in known and not key.startswith("x-"):
                 remedy = suggest(key, known)
                 scope_of(info).report(value.key(key), f'unknown key "{key}"; {remedy}')
-                # Read on as if it were spelt right, so that one slip is not reported as two.
+                # Read on as if it were spelt right, so that one mistake is not reported as two.
                 key = next((name for name in known if f'"{name}"' in remedy and name not in value), key)
             if key in known and (item or key not in _MAY_BE_EMPTY):
                 entries[key] = item

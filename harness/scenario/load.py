@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.model.errors import Slip, SlipError, suggest
+from harness.model.errors import Mistake, ScenarioError, suggest
 from harness.model.names import compile_pattern
 from harness.model.plan import DEFAULT_INTERVAL_S, Plan, WorkloadPlan
 from harness.model.result import MailSettings
@@ -25,26 +25,26 @@ class _File:
 
 
 def load_plan(path: Path, overrides: Mapping[str, str] | None = None, only: Sequence[str] = ()) -> Plan:
-    """Raises SlipError with all the slips that can be found."""
-    slips: list[Slip] = []
+    """Raises ScenarioError with all the mistakes that can be found."""
+    mistakes: list[Mistake] = []
     try:
-        plan = _load(path, overrides or {}, only, slips)
-    except SlipError as error:
-        raise SlipError(slips + error.slips) from None
-    if slips:
-        raise SlipError(slips)
+        plan = _load(path, overrides or {}, only, mistakes)
+    except ScenarioError as error:
+        raise ScenarioError(mistakes + error.mistakes) from None
+    if mistakes:
+        raise ScenarioError(mistakes)
     return plan
 
 
-def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], slips: list[Slip]) -> Plan:
+def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], mistakes: list[Mistake]) -> Plan:
     files: list[_File] = []
     try:
-        _read(path, (), files, slips)
+        _read(path, (), files, mistakes)
     except OSError as error:
-        raise SlipError(
-            [Slip(str(path), None, f"{error.strerror}; give a scenario file, or run `harness init`")]
+        raise ScenarioError(
+            [Mistake(str(path), None, f"{error.strerror}; give a scenario file, or run `harness init`")]
         ) from None
-    scope = _with_vars(files, overrides, Scope(slips))
+    scope = _with_vars(files, overrides, Scope(mistakes))
     specs = {file.chain[-1]: _settings(file.document, scope) for file in files}
     settings = _merged(list(specs.values()))
     sampling = _merged([spec.sampling for spec in specs.values() if spec])
@@ -56,15 +56,15 @@ def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], slips: 
         # A workload's own file outranks its siblings, and the files that include it outrank it.
         ranked = [*specs.values(), *(specs[member] for member in reversed(file.chain))]
         planner.add(file.document, Surroundings([spec.checks for spec in ranked if spec], interval_s, selection.takes))
-    if not planner.places and not slips:
+    if not planner.places and not mistakes:
         scope.report(files[-1].document, "there are no workloads; add some under `workloads:`, or include a file")
     for pattern in selection.unmatched(list(planner.places)) if planner.places else ():
-        slips.append(
-            Slip(str(path), None, f'--only "{pattern}" matches no workload; {suggest(pattern, planner.places)}')
+        mistakes.append(
+            Mistake(str(path), None, f'--only "{pattern}" matches no workload; {suggest(pattern, planner.places)}')
         )
 
     email = _merged([spec.email for spec in specs.values() if spec])
-    quiet = replace(scope, slips=[])
+    quiet = replace(scope, mistakes=[])
     return Plan(
         name=settings.get("name") or path.stem,
         workloads=tuple(plan for plan in planner.plans if selection.takes(plan.name)),
@@ -78,9 +78,9 @@ def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], slips: 
     )
 
 
-def _read(path: Path, above: tuple[Path, ...], files: list[_File], slips: list[Slip]) -> None:
+def _read(path: Path, above: tuple[Path, ...], files: list[_File], mistakes: list[Mistake]) -> None:
     """Adds the included files, then this one. A file that is reached twice counts once."""
-    document = read_document(path, slips)
+    document = read_document(path, mistakes)
     chain = (*above, path.resolve())
     includes = document.get("include")
     for name in includes if isinstance(includes, Items) else [includes]:
@@ -91,14 +91,14 @@ def _read(path: Path, above: tuple[Path, ...], files: list[_File], slips: list[S
             resolved = included.resolve(strict=True)
             if resolved in chain:
                 cycle = " -> ".join(member.name for member in (*chain[chain.index(resolved) :], resolved))
-                slips.append(name.slip(f"include cycle ({cycle}); remove one of these includes"))
+                mistakes.append(name.mistake(f"include cycle ({cycle}); remove one of these includes"))
             elif len(files) + len(chain) >= limits.FILES:
-                raise SlipError([name.slip(f"over the limit of {limits.FILES} included files; join some")])
+                raise ScenarioError([name.mistake(f"over the limit of {limits.FILES} included files; join some")])
             elif all(file.chain[-1] != resolved for file in files):
-                _read(included, chain, files, slips)
+                _read(included, chain, files, mistakes)
         except (OSError, RuntimeError) as error:
             reason = getattr(error, "strerror", None) or error
-            slips.append(name.slip(f"cannot include {included}: {reason}; give a path relative to this file"))
+            mistakes.append(name.mistake(f"cannot include {included}: {reason}; give a path relative to this file"))
     files.append(_File(document, chain))
 
 
@@ -112,7 +112,7 @@ def _with_vars(files: list[_File], overrides: Mapping[str, str], scope: Scope) -
                 scope.report(value, f'"{name}" cannot name a variable; use letters, digits, _ and -')
     for name in overrides.keys() - values.keys():
         message = f"--set {name}: the scenario has no such variable under `vars:`; {suggest(name, values)}"
-        scope.slips.append(Slip(files[-1].document.file, None, message))
+        scope.mistakes.append(Mistake(files[-1].document.file, None, message))
     return scope.add({f"vars.{name}": value for name, value in {**values, **overrides}.items()})
 
 
@@ -163,7 +163,7 @@ class _Planner:
                     self._processes += len(plan.processes)
                 if self._workloads > limits.WORKLOADS or self._processes > limits.PROCESSES:
                     limit = f"{limits.WORKLOADS:,} workloads or {limits.PROCESSES:,} processes"
-                    raise SlipError([node.slip(f"the scenario expands past the limit of {limit}; split it")])
+                    raise ScenarioError([node.mistake(f"the scenario expands past the limit of {limit}; split it")])
 
     def _note_name(self, name: str | None, node: Node) -> None:
         if name in self.places:

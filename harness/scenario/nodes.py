@@ -1,6 +1,6 @@
 """YAML values that know their file and line. Every scalar is text, so `3.10` and `off` stay as written."""
 
-from harness.model.errors import Slip
+from harness.model.errors import Mistake
 
 
 class Node:
@@ -8,8 +8,8 @@ class Node:
     line: int
     under = "value"  # the key that it is written under
 
-    def slip(self, message: str) -> Slip:
-        return Slip(self.file, self.line, message)
+    def mistake(self, message: str) -> Mistake:
+        return Mistake(self.file, self.line, message)
 
 
 class Text(Node, str):

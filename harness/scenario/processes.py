@@ -72,11 +72,11 @@ def _ready(spec: ReadySpec, shell: bool, scope: Scope) -> Ready | None:
     if spec.command is not None:
         return Ready("command", parse_command(spec.command, shell, scope), spec.timeout)
     source = next(text for text in (spec.http, spec.tcp, spec.log) if text is not None)
-    before = len(scope.slips)
+    before = len(scope.mistakes)
     ready = Ready(
         "http" if spec.has("http") else "tcp" if spec.has("tcp") else "log", scope.template(source), spec.timeout
     )
-    if len(scope.slips) == before and isinstance(ready.target, Template):
+    if len(scope.mistakes) == before and isinstance(ready.target, Template):
         try:
             _check_target(ready.kind, ready.target.fill(defaultdict(lambda: "1")))
         except ValueError as error:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from harness.model.errors import Slip, SlipError, suggest
+from harness.model.errors import Mistake, ScenarioError, suggest
 from harness.model.template import Slot, Template
 from harness.scenario import limits
 from harness.scenario.nodes import Node, Text
@@ -23,7 +23,7 @@ _ONLY_WITH = {
 
 @dataclass(frozen=True)
 class Scope:
-    slips: list[Slip]
+    mistakes: list[Mistake]
     # Text from the file may hold slots itself; a plain str is taken as it is; None is filled when the workload runs.
     names: Mapping[str, str | None] = field(default_factory=dict)
     needs_env: bool = True  # a workload that will not run may name variables that are not set
@@ -33,7 +33,7 @@ class Scope:
         return replace(self, names={**self.names, **names})
 
     def report(self, place: Node, message: str) -> None:
-        self.slips.append(place.slip(message))
+        self.mistakes.append(place.mistake(message))
 
     def template(self, text: Text) -> Template:
         """For commands and their like, which may wait for ports and folders."""
@@ -42,11 +42,11 @@ class Scope:
         return template
 
     def known(self, text: Text) -> Template | None:
-        """For settings, which are needed before anything runs. None after a slip."""
-        before = len(self.slips)
+        """For settings, which are needed before anything runs. None after a mistake."""
+        before = len(self.mistakes)
         template = Template(tuple(self._parts(text, ())))
         for slot in template.slots:
-            if slot.value is None and len(self.slips) == before and not slot.is_secret:
+            if slot.value is None and len(self.mistakes) == before and not slot.is_secret:
                 self.report(text, f"{slot.show()} is known only when the workload runs; use it in commands and probes")
         return None if any(slot.value is None for slot in template.slots) else template
 
@@ -59,7 +59,9 @@ class Scope:
             parts += added
             length += sum(1 + len(part if isinstance(part, str) else part.value or "") for part in added)
             if length > limits.TEXT_LENGTH:
-                raise SlipError([text.slip(f"expands past the limit of {limits.TEXT_LENGTH:,} characters; use a file")])
+                raise ScenarioError(
+                    [text.mistake(f"expands past the limit of {limits.TEXT_LENGTH:,} characters; use a file")]
+                )
         parts.append(text[position:])
         if "\0" in text:
             self.report(text, "a NUL character cannot be passed to a program; remove it")

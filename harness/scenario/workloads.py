@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.model.errors import SlipError, suggest
+from harness.model.errors import ScenarioError, suggest
 from harness.model.plan import Duration, ProcessPlan, Rounds, WorkloadPlan
 from harness.model.result import Control, names_check
 from harness.scenario import limits
@@ -29,7 +29,7 @@ class Surroundings:
 
 
 def plan_matrix(node: Node, scope: Scope, around: Surroundings) -> Iterator[tuple[str | None, WorkloadPlan | None]]:
-    """Each combination's name and plan, as far as slips allow."""
+    """Each combination's name and plan, as far as mistakes allow."""
     for values in _combinations(node, scope):
         inner = replace(scope.add({f"matrix.{key}": value for key, value in values.items()}), used=set())
         name = _peek(node, "name", inner)
@@ -46,9 +46,9 @@ def plan_matrix(node: Node, scope: Scope, around: Surroundings) -> Iterator[tupl
 
 
 def _peek(node: Node, key: str, scope: Scope) -> str | None:
-    """A value that is needed before validation, which will report its slips."""
+    """A value that is needed before validation, which will report its mistakes."""
     value = node.get(key) if isinstance(node, Table) else None
-    template = replace(scope, slips=[]).known(value) if isinstance(value, Text) else None
+    template = replace(scope, mistakes=[]).known(value) if isinstance(value, Text) else None
     return None if template is None else repr(template).replace("\xa0", " ").strip()
 
 
@@ -64,7 +64,7 @@ def _combinations(node: Node, scope: Scope) -> Iterator[dict[str, Text]]:
     size = math.prod(map(len, axes.values()))
     if matrix is not None and size > limits.MATRIX_SIZE:
         limit = f"the limit of {limits.MATRIX_SIZE:,}"
-        raise SlipError([matrix.slip(f"the matrix has {size:,} combinations, over {limit}; use fewer values")])
+        raise ScenarioError([matrix.mistake(f"the matrix has {size:,} combinations, over {limit}; use fewer values")])
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 

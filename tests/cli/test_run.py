@@ -25,7 +25,7 @@ for turn in range(1500):
 """
 
 
-def test_a_slip_exits_2_before_anything_starts(tmp_path):
+def test_a_mistake_exits_2_before_anything_starts(tmp_path):
     scenario = cli.write_scenario(tmp_path, {"setup": ["touch started"], "clients": [client()], "rouds": 3})
     done = harness("run", scenario, cwd=tmp_path)
     assert (done.returncode, [path.name for path in tmp_path.iterdir()]) == (2, ["scenario.yaml"])

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from harness.model.errors import SlipError
+from harness.model.errors import ScenarioError
 from harness.scenario.load import load_plan
 
 CLIENT = "clients: [{name: c, command: ./c}]"
@@ -22,13 +22,13 @@ def load(tmp_path):
 
 
 @pytest.fixture
-def slips(load):
-    def slips(*arguments, **options):
-        with pytest.raises(SlipError) as error:
+def mistakes(load):
+    def mistakes(*arguments, **options):
+        with pytest.raises(ScenarioError) as error:
             load(*arguments, **options)
-        return [(slip.line, slip.message) for slip in error.value.slips]
+        return [(mistake.line, mistake.message) for mistake in error.value.mistakes]
 
-    return slips
+    return mistakes
 
 
 def one(fields):
@@ -83,7 +83,7 @@ def test_checks_override_key_by_key(load):
               - {name: c, command: c, checks: {threads: on, open_files: {"*.log": 4}}}
     """).workloads
     a, b, c = map(rules, workload.clients)
-    assert set(a) == {"memory.mean_max", "memory.growth", "gpu.growth", "fds.growth"}
+    assert set(a) == {"memory.mean_max", "memory.growth", "heap.growth", "gpu.growth", "fds.growth"}
     assert (a["memory.mean_max"].limit, a["memory.mean_max"].trim, a["memory.mean_max"].origin) == (
         1e6,
         0.05,
@@ -161,8 +161,8 @@ def test_the_environment_stays_out_of_what_is_shown_and_is_not_needed_by_a_skipp
     assert "hunter22" not in repr(plan)
 
 
-def test_all_slips_come_at_once_with_their_lines(slips):
-    found = slips("""
+def test_all_mistakes_come_at_once_with_their_lines(mistakes):
+    found = mistakes("""
         name: a
         name: b
         workloads:
@@ -171,7 +171,7 @@ def test_all_slips_come_at_once_with_their_lines(slips):
             abort_above: 150
             clients: [{name: c, command: "c ${{ vars.nope }}", replicas: ${{ vars.n }}}]
           - name: w
-        \trounds: {count: 2, marker: "(", from: c}
+            rounds: {count: 2, marker: "(", from: c}
             clients: [{name: c, command: c}]
     """)
     expected = [
@@ -182,11 +182,15 @@ def test_all_slips_come_at_once_with_their_lines(slips):
         (7, 'unknown variable "vars.n"'),
         (7, 'unknown variable "vars.nope"'),
         (8, "two workloads are named"),
-        (9, "a tab"),
         (9, "bad pattern"),
     ]
     assert [line for line, _ in found] == [line for line, _ in expected]
     assert all(words in message for (_, message), (_, words) in zip(found, expected, strict=True)), found
+
+
+def test_the_first_tab_ends_the_reading(mistakes):
+    ((line, message),) = mistakes("workloads:\n  - name: w\n\trouds: 3\n\tclients: []\n")
+    assert (line, message) == (3, "a tab, which YAML does not allow here; use spaces")
 
 
 @pytest.mark.parametrize(
@@ -221,25 +225,25 @@ def test_all_slips_come_at_once_with_their_lines(slips):
         ("duration: 1s, servers: [{name: s, command: s, ready: {tcp: 1, log: x}}]", "one probe"),
     ],
 )
-def test_a_slip_gives_its_line_and_its_remedy(slips, fields, words):
-    ((line, message),) = slips(one(fields))
+def test_a_mistake_gives_its_line_and_its_remedy(mistakes, fields, words):
+    ((line, message),) = mistakes(one(fields))
     assert line == 2
     assert words in message
 
 
-def test_options_that_name_nothing_are_slips(slips):
-    ((_, only),) = slips(one(CLIENT), only=["w", "x"])
-    ((_, setting),) = slips("vars: {soak: 1s}\n" + one(CLIENT), {"saok": "2s"})
+def test_options_that_name_nothing_are_mistakes(mistakes):
+    ((_, only),) = mistakes(one(CLIENT), only=["w", "x"])
+    ((_, setting),) = mistakes("vars: {soak: 1s}\n" + one(CLIENT), {"saok": "2s"})
     assert '"x" matches no workload' in only
     assert 'did you mean "soak"?' in setting
 
 
-def test_cycles_are_named(slips):
+def test_cycles_are_named(mistakes):
     assert (
         "s.yaml -> other.yaml -> s.yaml"
-        in slips("include: [other.yaml]\n" + one(CLIENT), other="include: s.yaml")[0][1]
+        in mistakes("include: [other.yaml]\n" + one(CLIENT), other="include: s.yaml")[0][1]
     )
-    assert "refers to itself" in slips("vars: {a: '${{ vars.a }}'}\nname: ${{ vars.a }}\n" + one(CLIENT))[0][1]
+    assert "refers to itself" in mistakes("vars: {a: '${{ vars.a }}'}\nname: ${{ vars.a }}\n" + one(CLIENT))[0][1]
 
 
 def bomb(item):
@@ -259,12 +263,12 @@ def bomb(item):
     ],
     ids=["size", "nesting", "alias cycle", "aliases", "vars", "matrix", "replicas"],
 )
-def test_a_runaway_file_is_refused_at_a_stated_limit(slips, text):
-    assert any("limit" in message for _, message in slips(text))
+def test_a_runaway_file_is_refused_at_a_stated_limit(mistakes, text):
+    assert any("limit" in message for _, message in mistakes(text))
 
 
 @pytest.mark.parametrize(
     "text", [b"", b"- a", b"\x00\x01\x02\xff", b"a: b: c", b"a: 1\n---\nb: 2", b"workloads:", b"? [a]\n: b"]
 )
-def test_a_file_that_is_no_scenario_is_a_slip(slips, text):
-    assert slips(text)
+def test_a_file_that_is_no_scenario_is_a_mistake(mistakes, text):
+    assert mistakes(text)
