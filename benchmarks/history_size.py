@@ -34,7 +34,7 @@ def measure(folder: Path, earlier: int) -> tuple[float, float, int]:
         result = nightly(day)
         save(result, folder)
         start = time.perf_counter()
-        add_to_history(result, file)
+        result = add_to_history(result, file)
         middle = time.perf_counter()
         write_reports(result, folder)
         timings.append((middle - start, time.perf_counter() - middle))

@@ -13,8 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.model.checks import DEFAULT_RULES, Checks, Rule
-from harness.model.result import ProcessResult, RunResult, WorkloadResult
-from harness.model.status import Status
+from harness.model.record import Ending, ProcessRecord, RunRecord, WorkloadRecord
 from harness.store.run_folder import save_progress
 
 SPIKE_BYTES = 900_000_000
@@ -28,9 +27,9 @@ def write_run(folder: Path, count: int) -> None:
             memory = SPIKE_BYTES if index == count // 3 else 200_000_000 + noise.randrange(5_000_000)
             file.write(f"{index / 2},{memory},{memory + 30_000_000},{20 + noise.randrange(4)},8\n")
     checks = Checks(rules=(Rule(resource="memory", name="mean_max", limit=150e6), *DEFAULT_RULES))
-    process = ProcessResult(name="server", role="server", samples="server.csv", applied=checks)
-    workload = WorkloadResult(name="soak", status=Status.PASS, processes=[process])
-    save_progress(folder, RunResult(id="0", name="Long", started=datetime.now(UTC), workloads=[workload]))
+    process = ProcessRecord(name="server", role="server", samples="server.csv", applied=checks)
+    workload = WorkloadRecord(name="soak", ending=Ending.COMPLETED, processes=[process])
+    save_progress(folder, RunRecord(id="0", name="Long", started=datetime.now(UTC), workloads=[workload]))
 
 
 def main() -> None:

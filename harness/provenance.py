@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.model.result import Commit
+from harness.model.record import Commit
 from harness.model.text import printable
 
 _GIT_TIMEOUT_S = 10

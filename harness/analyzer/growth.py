@@ -63,8 +63,7 @@ def check_growth(
         # Where several workers leak alike, one worker's rate would understate it.
         if len(growing) > 1 and tree.status is Status.FAIL and most.trend.rate < _MOST_OF_IT * tree.trend.rate:
             check = _describe(rule, tree, tree, setting, None)
-            check.message += f" {len(growing):,} of its processes grow, {most.member} the most."
-            return check
+            return check.saying(f"{len(growing):,} of its processes grow, {most.member} the most.")
         return _describe(rule, most, tree, setting, None)
     if tree.status is not Status.PASS or brief:
         return _describe(rule, tree, tree, setting, None)
@@ -165,18 +164,18 @@ def _describe(rule: Rule, judged: _Judged, tree: _Judged, setting: Setting, dete
         warmup_end=curve.position_at(trend.start),
     )
     if judged.status is Status.INCONCLUSIVE:
-        check.run_for = _LONGER * curve.span
         advice = format_span(_LONGER * curve.length, curve.unit)
-        check.message += f" Run for {advice} to tell."
-    elif trend.shape is Shape.GROWING and setting.ceiling and "second" in lengths:
+        return check.replace(run_for=_LONGER * curve.span).saying(f"Run for {advice} to tell.")
+    if trend.shape is Shape.GROWING and setting.ceiling and "second" in lengths:
         what, amount = setting.ceiling
         # The whole tree is what runs out, and several of its members may grow.
         rate = max(trend.rate / lengths["second"], tree.trend.rate / tree.lengths.get("second", math.inf))
         now = float(np.median(tree.curve.values[-max(3, len(tree.curve.values) // 8) :]))
-        check.limit_reached_in_s = seconds = max(0.0, (amount - now) / rate)
+        seconds = max(0.0, (amount - now) / rate)
         ceiling = f"{what} ({rule.signal.amount(amount)})"
         when = "more than a year" if seconds > 365 * DAY else format_duration(seconds)
-        check.message += f" At this rate it reaches {ceiling} in {when}." if seconds else f" It is past {ceiling}."
+        check = check.replace(limit_reached_in_s=seconds)
+        return check.saying(f"At this rate it reaches {ceiling} in {when}." if seconds else f"It is past {ceiling}.")
     return check
 
 

@@ -42,8 +42,7 @@ def _stats(recording: Recording, series: Series, warmup: Warmup) -> Stats:
     series = _judged_part(recording, series)
     first = _warmup(recording, series, warmup)
     if first is not None and first < len(series):
-        stats.level = float(np.median(series.values[first:]))
-        stats.warmup_end = float(series.position[first])
+        return stats.replace(level=float(np.median(series.values[first:])), warmup_end=float(series.position[first]))
     return stats
 
 
@@ -84,10 +83,10 @@ def _check(
     check = check_growth(rule, series.after(first), members, setting, brief=brief)
     if check.warmup_end is not None and (settled := _warmup(recording, series, checks.warmup)) is not None:
         # The fit may start later than the curve settled, only because it is surest there.
-        check.warmup_end = min(check.warmup_end, float(series.position[settled]))
+        check = check.replace(warmup_end=min(check.warmup_end, float(series.position[settled])))
     if check.run_for is not None and first:
-        check.run_for += since - float(series.position[0])
-        check.message += " Add the warm-up to that."
+        check = check.replace(run_for=check.run_for + since - float(series.position[0]))
+        check = check.saying("Add the warm-up to that.")
     return check
 
 

@@ -1,60 +1,86 @@
-"""From the verdicts of checks to the status of a process, a workload and a run."""
+"""From the verdicts of checks to the status of a process, a workload and a run. No other code gives one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from harness.model.result import ProcessResult, RunResult, WorkloadResult, names_check
+from harness.model.record import Ending, RunFacts, names_check
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
 from harness.model.verdict import CheckResult
 
 ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
 _DECIDED = (Status.PASS, Status.FAIL)
 
+# By a check's origin, the workloads that inherit it. None while some are still to come.
+_Scopes = Mapping[str, Sequence[WorkloadResult] | None]
 
-def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) -> None:
+
+def conclude(run: RunFacts, workloads: Sequence[WorkloadResult]) -> RunResult:
+    """For when no workload will run any more. A run that was cut short, or that tested nothing, is never green."""
+    is_one_of_several = run.shard is not None and run.shard.count > 1
+    settled = [settle(workload, None if is_one_of_several else workloads) for workload in workloads]
+    status, reason = worst(workload.status for workload in settled), run.reason
+    if reason or run.cut_short:
+        status = Status.ERROR
+    elif status is Status.SKIPPED and is_one_of_several:
+        status = Status.PASS  # the other shards may have work; merging them settles it
+    elif status is Status.SKIPPED:
+        status, reason = Status.ERROR, ALL_SKIPPED
+    return RunResult(**dict(run) | {"status": status, "reason": reason, "workloads": settled})
+
+
+def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) -> WorkloadResult:
     """Gives a workload whose checks have been judged its status. It can be called again.
 
     `scenario` is all workloads of its run; or None while some are still to come, here or in other shards.
     """
-    unanswered = _sort_out_unanswered(workload, scenario)
-    is_open = scenario is None
-    for process in workload.processes:
-        statuses = [
-            each.status
-            for each in process.checks
-            if not (is_open and each.nothing_to_judge and each.origin == "scenario")
-        ]
-        process.status = Status.ERROR if process.error or process.name in unanswered else worst(statuses)
-    if workload.status in (Status.ERROR, Status.SKIPPED):
-        return
-    error = None if workload.aborted else " ".join(unanswered.values()) or _why_no_verdict(workload)
-    if error:
-        workload.status, workload.reason = Status.ERROR, error
-    elif workload.control:
-        _settle_control(workload, workload.control.check)
-    else:
-        workload.status = Status.FAIL if workload.aborted else worst(process.status for process in workload.processes)
+    scopes: _Scopes = {"scenario": scenario, "workload": [workload]}
+    processes = [_without_answered(process, scopes) for process in workload.processes]
+    unanswered = {each.name: error for each in processes if (error := _unanswered(each, scopes))}
+    processes = [_with_status(each, each.name in unanswered, is_open=scenario is None) for each in processes]
+    workload = workload.replace(processes=processes)
+    status, reason = _verdict(workload, " ".join(unanswered.values()))
+    return workload.replace(status=status, reason=reason)
 
 
-def run_status(run: RunResult) -> Status:
-    """A run that was cut short, or that tested nothing, is never green."""
-    status = worst(workload.status for workload in run.workloads)
-    return Status.ERROR if run.reason or run.cut_short or status is Status.SKIPPED else status
+def _verdict(workload: WorkloadResult, unanswered: str) -> tuple[Status, str | None]:
+    if workload.ending is Ending.SKIPPED:
+        return Status.SKIPPED, workload.ending_reason
+    if workload.ending in (Ending.BROKE, Ending.INTERRUPTED):
+        return Status.ERROR, workload.ending_reason
+    if not workload.aborted and (error := unanswered or _why_no_verdict(workload)):
+        return Status.ERROR, error
+    if workload.control:
+        status, outcome = _control_verdict(workload, workload.control.check)
+        return status, " ".join(filter(None, [workload.ending_reason, outcome]))
+    status = Status.FAIL if workload.aborted else worst(process.status for process in workload.processes)
+    return status, workload.ending_reason
 
 
-def _sort_out_unanswered(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) -> dict[str, str]:
-    """A written check with nothing to judge is an error, unless it is inherited and another process answered it."""
-    scopes = {"scenario": scenario, "workload": [workload]}
-    errors = {}
-    for process in workload.processes:
-        for check in [check for check in process.checks if check.nothing_to_judge and check.origin != "default"]:
-            if (scope := scopes.get(check.origin, ())) is None:
-                continue
-            if _is_answered(check, (other for each in scope for other in each.processes)):
-                process.checks.remove(check)
-                process.notes.append(f"The inherited check {check.key} does not apply here. {check.message}")
-            elif process.name not in errors:
-                errors[process.name] = f"{process.name}, {check.key}: {check.message}"
-    return errors
+def _with_status(process: ProcessResult, has_unanswered: bool, *, is_open: bool) -> ProcessResult:
+    counted = (each for each in process.checks if not (is_open and each.nothing_to_judge and each.origin == "scenario"))
+    broke = process.error or has_unanswered
+    return process.replace(status=Status.ERROR if broke else worst(check.status for check in counted))
+
+
+def _without_answered(process: ProcessResult, scopes: _Scopes) -> ProcessResult:
+    """An inherited check with nothing to judge does not apply here, if another process in its scope answered it."""
+    answered = [
+        check
+        for check in process.checks
+        if check.nothing_to_judge
+        and _is_answered(check, (other for each in scopes.get(check.origin) or () for other in each.processes))
+    ]
+    notes = [f"The inherited check {check.key} does not apply here. {check.message}" for check in answered]
+    checks = [check for check in process.checks if check not in answered]
+    return process.replace(checks=checks, notes=[*process.notes, *notes])
+
+
+def _unanswered(process: ProcessResult, scopes: _Scopes) -> str | None:
+    """Any other written check with nothing to judge is an error, once its whole scope is known."""
+    for check in process.checks:
+        if check.nothing_to_judge and check.origin != "default" and scopes.get(check.origin, ()) is not None:
+            return f"{process.name}, {check.key}: {check.message}"
+    return None
 
 
 def _is_answered(check: CheckResult, processes: Iterable[ProcessResult]) -> bool:
@@ -73,7 +99,7 @@ def _why_no_verdict(workload: WorkloadResult) -> str | None:
     return "It got no verdict, because it ended before it could be measured. Make it run longer."
 
 
-def _settle_control(workload: WorkloadResult, wanted: str | None) -> None:
+def _control_verdict(workload: WorkloadResult, wanted: str | None) -> tuple[Status, str]:
     caught = [
         f"{process.name}.{check.resource}.{check.rule}"
         for process in workload.processes
@@ -81,12 +107,7 @@ def _settle_control(workload: WorkloadResult, wanted: str | None) -> None:
         if check.status is Status.FAIL and (not wanted or names_check(wanted, process.name, check.resource, check.rule))
     ]
     if caught:
-        workload.status, outcome = Status.PASS, f"This control was caught, as it should be, by {', '.join(caught)}."
-    else:
-        missing = f"{wanted} did not fail" if wanted else "no check failed"
-        workload.status = Status.FAIL
-        outcome = (
-            f"This control was missed: {missing}, so a leak like it would go unseen. Run longer, or tighten a limit."
-        )
-    abort = (workload.reason or "").removesuffix(outcome).strip() if workload.aborted else ""
-    workload.reason = f"{abort} {outcome}".strip()
+        return Status.PASS, f"This control was caught, as it should be, by {', '.join(caught)}."
+    missing = f"{wanted} did not fail" if wanted else "no check failed"
+    advice = "Run longer, or tighten a limit."
+    return Status.FAIL, f"This control was missed: {missing}, so a leak like it would go unseen. {advice}"

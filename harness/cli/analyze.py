@@ -52,6 +52,7 @@ def command(
       harness analyze massif.out --mean-max 100MB --warmup 50% --trim 5%
       harness analyze grafana.csv --column api-server
     """
+    from harness.cli.output import present
     from harness.pipeline.analyze import analyze
 
-    return analyze(files, checks, file_format, Hints(column, unit, decimal), out, as_json=as_json)
+    return present(analyze(files, checks, file_format, Hints(column, unit, decimal), out), as_json=as_json)

@@ -17,9 +17,12 @@ def command(base_dir: Path, new_dir: Path, margin: str, out: Path | None) -> int
     """
     from harness.history.comparison import Margin
     from harness.pipeline.compare import compare_folders
+    from harness.reporter.comparison import print_comparison
 
     try:
         allowed = Margin.parse(margin)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--margin") from None
-    return compare_folders(base_dir, new_dir, allowed, out)
+    view, folder = compare_folders(base_dir, new_dir, allowed, out)
+    print_comparison(view, folder)
+    return view.comparison.exit_code

@@ -17,8 +17,10 @@ def command(run_dir: Path, to: tuple[str, ...]) -> None:
     HARNESS_EMAIL_TO       the recipients, where the scenario names none
     HARNESS_EMAIL_FROM     the sender, where the scenario names none
     """
-    from harness.pipeline.deliver import send_mail
+    from harness.delivery.mail import send_mail
     from harness.store.run_folder import load_result
 
-    if problems := send_mail(load_result(run_dir), run_dir, to=to):
-        raise HarnessError("\n".join(problems))
+    receipt = send_mail(load_result(run_dir), run_dir, to=to)
+    if receipt.problems:
+        raise HarnessError("\n".join(receipt.problems))
+    click.echo(receipt.remark, err=True)

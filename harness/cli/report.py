@@ -17,6 +17,8 @@ def command(run_dirs: tuple[Path, ...], out: Path | None, history: Path | None, 
     The folders of shards become one run, in --out or in a new folder under reports/. A shard that is missing,
     repeated, or from another scenario or commit makes that run an error.
     """
+    from harness.cli.output import present
+    from harness.delivery.outlet import Destinations
     from harness.pipeline.report import report
 
-    return report(run_dirs, out=out, history=history, email=email, upload=upload)
+    return max(map(present, report(run_dirs, out=out, history=history, destinations=Destinations(email, upload))))

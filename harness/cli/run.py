@@ -27,13 +27,19 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.option("--history", metavar="FILE", type=click.Path(path_type=Path), help="Add the run to this history.")
 @click.option("--shard", metavar="I/N", callback=_shard, help="Run part I of N; `harness report` merges the parts.")
 @click.option("--upload", metavar="URL", help="Copy the run's folder into this store, such as s3://bucket/runs.")
-def command(scenario: Path, **options: Any) -> int:
+def command(scenario: Path, email: bool, upload: str | None, **options: Any) -> int:
     """Run the workloads of SCENARIO one after another, judge each process, and write the reports.
 
     \b
     Example:
       harness run scenarios/weekly.yaml --set soak=2h --history history.sqlite --email
     """
-    from harness.pipeline.run import RunOptions, run_scenario
+    from harness.cli.output import present
+    from harness.delivery.outlet import Destinations
+    from harness.pipeline.run import RunOptions, prepare_run, run_scenario
+    from harness.reporter.progress import Progress
+    from harness.targets.waiting import Waiter
 
-    return run_scenario(scenario, RunOptions(**options))
+    prepared = prepare_run(scenario, RunOptions(destinations=Destinations(email, upload), **options))
+    with (waiter := Waiter()).catching_signals():
+        return present(run_scenario(prepared, waiter, Progress(len(prepared.plans))))

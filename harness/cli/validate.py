@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from harness.cli.options import only_option, set_option
+from harness.model.errors import InputError
 
 
 @click.command(short_help="Check scenarios, and print what they would run.")
@@ -11,6 +12,14 @@ from harness.cli.options import only_option, set_option
 @set_option
 def command(scenarios: tuple[Path, ...], only: tuple[str, ...], overrides: dict[str, str]) -> None:
     """Check each SCENARIO without starting anything, and print its workloads and its length."""
-    from harness.pipeline.validate import validate
+    from harness.reporter.plan import print_plan
+    from harness.scenario.load import load_plan
 
-    validate(scenarios, overrides, only)
+    refusals = []
+    for path in scenarios:
+        try:
+            print_plan(path, load_plan(path, overrides, only))
+        except InputError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise InputError("\n".join(dict.fromkeys(refusals)))

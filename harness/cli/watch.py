@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,11 +35,22 @@ def command(
       harness watch --duration 10m -- python server.py
       harness watch --pid 4711 --duration 1h --peak 2GiB
     """
+    from harness.cli.output import present, say
     from harness.model.plan import DEFAULT_INTERVAL_S, parse_interval
-    from harness.pipeline.watch import WatchOptions, watch_command, watch_pid
+    from harness.pipeline.watch import WatchOptions, plan_for_command, plan_for_pid, watch
+    from harness.targets.waiting import Waiter
 
     if bool(argv) == (pid is not None):
         raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
     options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out)
-    return watch_command(argv, options) if pid is None else watch_pid(pid, options)
+    plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
+
+    def announce(folder: Path) -> None:
+        if pid is not None:
+            say([f"Watching {plan.name} ({pid}). Ctrl-C ends the recording, and leaves the process running."])
+        elif sys.stderr.isatty():
+            say([f"Recording into {folder}. Ctrl-C ends the command, and judges it."])
+
+    with (waiter := Waiter()).catching_signals():
+        return present(watch(plan, options, waiter, announce), keep_stdout=pid is None)

@@ -8,7 +8,7 @@ from email.headerregistry import Address
 from email.policy import default
 
 from harness.model.errors import InputError
-from harness.model.result import MailSettings
+from harness.model.record import MailSettings
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,35 @@ import re
 import shutil
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from harness.delivery.outlet import Destinations, Receipt
 from harness.model.errors import HarnessError, InputError, missing_extra
+from harness.model.record import RunFacts
+from harness.model.result import RunResult
 
 _LAST = "result.json"  # so that a copy which has it is whole
 
 
-def check_store(url: str) -> None:
+@dataclass(frozen=True)
+class UploadOutlet:
+    url: str
+    secret_variables: ClassVar[tuple[str, ...]] = ()  # a store's credentials may be the workload's too
+
+    @classmethod
+    def asked_for(cls, destinations: Destinations) -> Self | None:
+        return None if destinations.upload is None else cls(destinations.upload)
+
+    def check(self, run: RunFacts) -> None:
+        _check_store(self.url)
+
+    def send(self, run: RunResult, folder: Path) -> Receipt:
+        return Receipt(f"Uploaded to {_upload(folder, self.url, run.id)}")
+
+
+def _check_store(url: str) -> None:
     """Writes a small file, since only that shows whether the credentials allow it."""
     try:
         store, root = _open(url)
@@ -29,7 +49,7 @@ def check_store(url: str) -> None:
         store.rm_file(probe)
 
 
-def upload(folder: Path, url: str, run_id: str) -> str:
+def _upload(folder: Path, url: str, run_id: str) -> str:
     """Copies the folder into the store under its own name, and says where. An earlier run is never overwritten."""
     try:
         store, root = _open(url)

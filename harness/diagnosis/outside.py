@@ -38,9 +38,7 @@ def findings_from_snapshots(process: ProcessResult, snapshots: Sequence[Snapshot
         found = _about_capped_files(found, doubted) if resource == "fds" else found
         floor = max(_SMALLEST_BYTES if resource == "memory" else 1, _SMALLEST_SHARE * found[0].amount if found else 0)
         findings += [finding for finding in found[:_MOST_FINDINGS] if finding.amount >= floor]
-    for finding in findings:
-        finding.where, finding.message = printable(finding.where), printable(finding.message)
-    return findings
+    return [each.replace(where=printable(each.where), message=printable(each.message)) for each in findings]
 
 
 def _about_capped_files(found: list[Finding], checks: list[CheckResult]) -> list[Finding]:
@@ -119,13 +117,15 @@ def _memory_findings(gains: Mapping[str, float], member: str) -> Iterator[Findin
             kind = f"shared segment {key}"
         where = f"{kind} of {member}" if key != _COPIED else f"{kind}, in {member}"
         message = f"{format_size(gain)} more in the {where}."
-        yield Finding(resource="memory", kind="memory", where=where, amount=gain, message=message)
+        yield Finding(resource="memory", kind="memory", where=where, amount=gain, message=message, member=member)
 
 
 def _descriptors(pair: _Pair) -> Iterator[Finding]:
     for where, gain in fold_paths(_gains(pair, "fds")).items():
         message = f"{gain:,.0f} more {'of ' * ('/' in where)}{where}, in {pair[1]['name']}."
-        yield Finding(resource="fds", kind="descriptors", where=where, amount=gain, message=message)
+        yield Finding(
+            resource="fds", kind="descriptors", where=where, amount=gain, message=message, member=pair[1]["name"]
+        )
 
 
 def _threads(pair: _Pair) -> Iterator[Finding]:
@@ -136,7 +136,9 @@ def _threads(pair: _Pair) -> Iterator[Finding]:
         gains[fold_name(name) if shapes[fold_name(name)] > 1 else name] += gain
     for name, gain in gains.items():
         message = f'{plural(int(gain), "more thread")} named "{name}", in {pair[1]["name"]}.'
-        yield Finding(resource="threads", kind="threads", where=name, amount=gain, message=message)
+        yield Finding(
+            resource="threads", kind="threads", where=name, amount=gain, message=message, member=pair[1]["name"]
+        )
 
 
 def _more_processes(

@@ -13,16 +13,16 @@ import numpy as np
 
 from harness.diagnosis.schedule import Schedule
 from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
-from harness.model.result import WorkloadResult
+from harness.model.record import WorkloadRecord
 from harness.model.units import format_duration, format_size
 from harness.profilers.massif import Massif
 from harness.profilers.memray import Memray
 from harness.profilers.profile import Curve, NoProfile, Profile
-from harness.runner.errand import Errand
 from harness.runner.process import ManagedProcess
-from harness.runner.supervised import Launch
-from harness.runner.waiting import Waiter, in_seconds
 from harness.runner.workload import Hooks, WorkloadRun
+from harness.targets.auxiliary import AuxiliaryCommand
+from harness.targets.supervised import Launch
+from harness.targets.waiting import Waiter, in_seconds
 
 _POLL_S = 0.1
 _SLOWEST_INTERVAL_S = 0.25
@@ -66,17 +66,16 @@ class ProfiledRun:
         self._memrays = [target.profiler for target in targets if isinstance(target.profiler, Memray)]
         self._is_over = False
         hooks = Hooks(is_over=lambda: self._is_over, before_stop=self._stop_tracking, before_teardown=self._read)
-        result = WorkloadResult(name=plan.name)
-        self.running = WorkloadRun(self._derive(plan, took_s), result, scratch / "run", waiter, hooks)
+        self.running = WorkloadRun(self._derive(plan, took_s), scratch / "run", waiter, hooks)
 
-    def run(self, then: Callable[[], None]) -> None:
+    def run(self, then: Callable[[], None]) -> WorkloadRecord:
         """`then` is called once the profiles are there, and before what setup has built is removed."""
         self._then = then
         ended = threading.Event()
         watcher = threading.Thread(target=self._watch, args=[ended], name="diagnosis", daemon=True)
         watcher.start()
         try:
-            self.running.run()
+            return self.running.run()
         finally:
             ended.set()
             watcher.join()
@@ -128,7 +127,7 @@ class ProfiledRun:
             target.memory.append((now, reading.memory))
         memray = target.profiler if isinstance(target.profiler, Memray) else None
         if target.started is None:
-            if time.monotonic() >= origin + target.schedule.warmup_s and self.running.doing.startswith("running"):
+            if time.monotonic() >= origin + target.schedule.warmup_s and self.running.is_under_way:
                 target.started = now
                 if memray:
                     memray.start()
@@ -158,7 +157,7 @@ class ProfiledRun:
         for command in (command for memray in self._memrays for command in memray.readers()):
             if self._waiter.signal is not None:
                 return
-            reader = Errand(Launch(command, self._scratch, env), self._waiter.wake)
+            reader = AuxiliaryCommand(Launch(command, self._scratch, env), self._waiter.wake)
             in_time = self._waiter.wait(lambda reader=reader: reader.has_ended, deadline, after_signal_s=0)  # type: ignore[misc]
             reader.close()
             if not in_time:

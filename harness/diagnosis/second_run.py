@@ -25,30 +25,34 @@ from harness.profilers.massif import Massif, is_native, other_runtime, shows_pyt
 from harness.profilers.memray import Memray, NoPython
 from harness.profilers.profile import NoProfile
 from harness.reporter.progress import Progress
-from harness.runner.secrets import Secrets
-from harness.runner.waiting import Waiter, signal_name
 from harness.store.samples import load_recording
 from harness.store.snapshots import load_snapshots
+from harness.targets.secrets import Secrets
+from harness.targets.waiting import Waiter, signal_name
 
 _STACKS_SUFFIX = ".folded"
 _RESTARTED = "It starts anew in each round, so no stack can hold memory from one round to the next."
 
 
-def diagnose(plans: Sequence[WorkloadPlan], workloads: Sequence[WorkloadResult], folder: Path, waiter: Waiter) -> None:
-    """The workloads have been settled, and only their findings and diagnoses change."""
-    for plan, workload in zip(plans, workloads, strict=True):
-        _Diagnosing(plan, workload, folder, waiter).run()
+def diagnose(
+    plans: Sequence[WorkloadPlan], workloads: Sequence[WorkloadResult], folder: Path, waiter: Waiter, progress: Progress
+) -> list[WorkloadResult]:
+    """The workloads have been settled, and come back with other findings and diagnoses only."""
+    return [_Diagnosing(*pair, folder, waiter, progress).run() for pair in zip(plans, workloads, strict=True)]
 
 
 class _Diagnosing:
-    def __init__(self, plan: WorkloadPlan, workload: WorkloadResult, folder: Path, waiter: Waiter) -> None:
+    def __init__(
+        self, plan: WorkloadPlan, workload: WorkloadResult, folder: Path, waiter: Waiter, progress: Progress
+    ) -> None:
         self._plan, self._workload, self._folder, self._waiter = plan, workload, folder, waiter
+        self._progress = progress
         self._processes = {process.name: process for process in suspects(workload)}
         self._plans = {process.name: process for process in plan.processes}
         self._secrets = Secrets(plan.secrets)
         self._without_python: list[str] = []
 
-    def run(self) -> None:
+    def run(self) -> WorkloadResult:
         trouble = "The profiled run could not be made."
         try:
             self._profile({name: self._is_native(process) for name, process in self._processes.items()})
@@ -58,9 +62,12 @@ class _Diagnosing:
             trouble = f"The diagnosis failed: {error!r}."
         if self._waiter.signal is not None:
             trouble = f"The diagnosis was cut short by {signal_name(self._waiter.signal)}."
-        for process in self._processes.values():
+        for process in list(self._processes.values()):
             if process.diagnosis is None:
                 self._give_up(process, None, trouble)
+        return self._workload.replace(
+            processes=[self._processes.get(each.name, each) for each in self._workload.processes]
+        )
 
     def _is_native(self, process: ProcessResult) -> bool:
         return is_native(self._plans[process.name], self._plan, self._snapshots[process.name])
@@ -86,12 +93,13 @@ class _Diagnosing:
             if not targets:
                 return
             run = ProfiledRun(self._plan, self._workload.duration_s or 0, targets, Path(scratch), self._waiter)
-            with Progress(1).showing(run.running):
-                run.run(then=lambda: self._conclude(run))
-            if run.running.result.reason and self._waiter.signal is None:
+            with self._progress.showing(run.running):
+                record = run.run(then=lambda: self._conclude(run))
+            if record.ending_reason and self._waiter.signal is None:
                 for target in targets:
                     if diagnosis := self._processes[target.name].diagnosis:
-                        diagnosis.message += f" The profiled run ended early: {run.running.result.reason}"
+                        message = f"{diagnosis.message} The profiled run ended early: {record.ending_reason}"
+                        self._change(target.name, diagnosis=diagnosis.model_copy(update={"message": message}))
 
     def _target(self, process: ProcessResult, native: bool, folder: Path) -> Target:
         recording = load_recording(self._folder, process)
@@ -127,16 +135,22 @@ class _Diagnosing:
         return explain(self._processes[target.name], evidence, self._clean)
 
     def _keep(self, process: ProcessResult, explanation: Explanation, remarks: Sequence[str]) -> None:
-        process.findings, process.diagnosis = explanation.findings, explanation.diagnosis
-        process.diagnosis.message = self._clean(" ".join([process.diagnosis.message, *remarks]))
+        changes = {"message": self._clean(" ".join([explanation.diagnosis.message, *remarks]))}
         if explanation.folded:
             stacks = Path(str(process.samples)).with_suffix(_STACKS_SUFFIX)
             with suppress(OSError):  # that costs only the flame graph
                 write_atomically(self._folder / stacks, explanation.folded)
-                process.diagnosis.stacks = stacks.as_posix()
+                changes["stacks"] = stacks.as_posix()
+        diagnosis = explanation.diagnosis.model_copy(update=changes)
+        self._change(process.name, findings=explanation.findings, diagnosis=diagnosis)
 
     def _give_up(self, process: ProcessResult, profiler: str | None, reason: str) -> None:
-        process.diagnosis = Diagnosis(profiler=profiler, message=self._clean(f"No diagnosis. {reason}"))
+        self._change(
+            process.name, diagnosis=Diagnosis(profiler=profiler, message=self._clean(f"No diagnosis. {reason}"))
+        )
+
+    def _change(self, name: str, **changes: object) -> None:
+        self._processes[name] = self._processes[name].replace(**changes)
 
     def _clean(self, text: str) -> str:
         return printable(self._secrets.redact(text))

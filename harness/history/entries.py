@@ -5,12 +5,11 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.model.result import Machine, RunResult, WorkloadResult
+from harness.model.record import Machine
+from harness.model.result import RunResult, WorkloadResult
 from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
 from harness.model.units import GIB, Axis
-
-NOT_ADDED = "This run was not added to the history. "
 
 
 @dataclass(frozen=True)

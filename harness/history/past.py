@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from pydantic import TypeAdapter
 
 from harness.model.history import PastRun
-from harness.model.result import Commit
+from harness.model.record import Commit
 from harness.model.status import Status
 
 _STATUS = TypeAdapter(Status)

@@ -37,24 +37,30 @@ class _Review:
             (*key, _RUNS_SHOWN_OF_A_LONG_SUITE if long_suite else _RUNS_SHOWN),
         )
         shown = [Past.of(row) for row in latest][::-1]
-        history = RunHistory(earlier_runs=count - 1, runs=[past.seen_from(self._now) for past in shown])
-        history.changes = [change for verdict in verdicts_of(self._run) if (change := self._change(verdict))]
+        runs = [past.seen_from(self._now) for past in shown]
+        trends, steps, notes = [], [], []
         unlike: set[int] = set()
         for figure in figures_of(self._run):
             rows = self._figures(figure)
             trend = self._trend(figure, rows, shown)
             unlike.update(trend.unlike)
             if len(rows) > 1 and _is_worth_drawing(trend):
-                history.trends.append(trend)
+                trends.append(trend)
             if not figure.workload.control and (step := self._step(figure, rows)):
-                history.steps.append(step)
-        history.steps.sort(key=lambda step: -(step.after - step.before) / max(step.before, 1))
+                steps.append(step)
         if len(shown) - 2 in unlike:
-            what = "another machine" if history.runs[-2].other_machine else "other settings"
-            history.notes.append(
+            what = "another machine" if runs[-2].other_machine else "other settings"
+            notes.append(
                 f"The run before this one had {what}. Such runs are marked, and their levels are not compared."
             )
-        return history
+        return RunHistory(
+            earlier_runs=count - 1,
+            runs=runs,
+            changes=[change for verdict in verdicts_of(self._run) if (change := self._change(verdict))],
+            steps=sorted(steps, key=lambda step: -(step.after - step.before) / max(step.before, 1)),
+            trends=trends,
+            notes=notes,
+        )
 
     def _change(self, verdict: Verdict) -> Change | None:
         subject = subject_of(self._database, self._run, verdict)

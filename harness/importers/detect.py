@@ -12,8 +12,8 @@ from harness.importers.source import FILE_FORMATS, Hints, read_text
 from harness.importers.tables import is_nvidia_smi, is_psrecord, parse_nvidia_smi, parse_psrecord, parse_table
 from harness.importers.tasks import is_task_table, parse_tasks, task_kinds
 from harness.model.errors import InputError
+from harness.model.record import TaskKind
 from harness.model.recording import Recording
-from harness.model.result import TaskKind
 
 
 @dataclass(frozen=True)

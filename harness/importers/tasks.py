@@ -11,8 +11,8 @@ from harness.importers.own import gpu_scope_notes
 from harness.importers.quantities import read_numbers, read_sizes
 from harness.importers.source import Hints, read_text
 from harness.model.errors import InputError
+from harness.model.record import TaskKind
 from harness.model.recording import Floats, Recording
-from harness.model.result import TaskKind
 from harness.model.units import MIB, plural
 
 _COLUMNS = ("task_key", "min_memory_mb", "max_memory_mb")

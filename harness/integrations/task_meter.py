@@ -9,7 +9,8 @@ from functools import cache
 
 from harness.sampler.gpu import GpuReading
 from harness.sampler.own import read_own_gpu, take_high_water
-from harness.sampler.tree import Tree, open_tree
+from harness.sampler.tree import Tree
+from harness.sampler.trees import open_tree
 
 _INTERVAL_S = 0.02
 _GPU_INTERVAL_S = 0.1  # between tasks' boundaries, where it is always read

@@ -3,8 +3,7 @@
 import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
+from harness.model.frozen import Frozen
 from harness.model.signals import RESOURCES, AboutResource
 from harness.model.units import Axis, parse_duration, parse_share
 
@@ -14,9 +13,7 @@ RuleName = Literal["mean_max", "peak", "growth", "open_files"]
 Origin = Literal["default", "scenario", "workload", "process"]
 
 
-class Warmup(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Warmup(Frozen):
     kind: Literal["auto", "seconds", "rounds", "share"] = "auto"
     amount: float = 0  # seconds from the first sample, rounds, or a share of the samples from 0 to 1
 
@@ -44,8 +41,6 @@ def parse_trim(text: str) -> float:
 class Rule(AboutResource):
     """The resource of an open_files rule is "fds"."""
 
-    model_config = ConfigDict(frozen=True)
-
     name: RuleName
     limit: float | None = None  # None only for a growth rule that allows no rate
     per: Axis | None = None  # what a growth limit is a rate of
@@ -54,9 +49,7 @@ class Rule(AboutResource):
     origin: Origin = "process"
 
 
-class Checks(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Checks(Frozen):
     warmup: Warmup = Warmup()
     rules: tuple[Rule, ...] = ()  # empty for `checks: off`
 

@@ -23,5 +23,4 @@ OPEN_FILES = "open_files:"
 
 # Files beside NAME.csv.
 MEMBERS_SUFFIX = ".members.csv"
-MASSIF_SUFFIX = ".massif"
 SNAPSHOTS_SUFFIX = ".snapshots.jsonl"

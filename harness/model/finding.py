@@ -13,6 +13,7 @@ class Finding(AboutResource):
     amount: float  # bytes, descriptors or threads gained after warm-up
     message: str = ""  # the finding as a sentence
     kind: Literal["stack", "allocator", "member", "memory", "descriptors", "threads"] = "stack"
+    member: str | None = None  # the process of the tree in which it was seen from outside
     source_line: str | None = None
     native_frame: str | None = None
     called_from: str | None = None  # the user's line that called the library

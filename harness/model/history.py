@@ -3,14 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
-
+from harness.model.frozen import Frozen
 from harness.model.signals import AboutResource
 from harness.model.status import Status
 from harness.model.units import Axis
 
 
-class PastRun(BaseModel):
+class PastRun(Frozen):
     started: datetime
     status: Status
     commit: str | None = None
@@ -18,7 +17,7 @@ class PastRun(BaseModel):
     other_machine: bool = False  # than that of the run being reported
 
 
-class Change(BaseModel):
+class Change(Frozen):
     """Since when something fails, or that it no longer does."""
 
     workload: str
@@ -54,11 +53,11 @@ class Trend(AboutResource):
     peak: list[float | None]
     rate: list[float | None]
     per: Axis | None = None
-    unlike: list[int] = Field(default=[])  # the runs that had another machine or other settings
-    failed: list[int] = Field(default=[])  # the runs in which a check of this resource failed
+    unlike: list[int] = []  # the runs that had another machine or other settings
+    failed: list[int] = []  # the runs in which a check of this resource failed
 
 
-class RunHistory(BaseModel):
+class RunHistory(Frozen):
     earlier_runs: int = 0
     runs: list[PastRun] = []  # the latest few, oldest first, ending with this one
     changes: list[Change] = []

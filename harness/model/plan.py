@@ -9,7 +9,7 @@ from typing import Literal
 
 from harness.model.checks import Checks
 from harness.model.digest import NOT_IN_DIGEST, digest_of
-from harness.model.result import Control, MailSettings, Role
+from harness.model.record import Control, MailSettings, Role
 from harness.model.template import Command, Template
 from harness.model.units import parse_positive_duration
 
@@ -53,6 +53,7 @@ class ProcessPlan:
     exit_codes: tuple[int, ...] = (0,)
     sampler: Literal["proc", "massif"] = "proc"
     foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
+    attached_to: int | None = None  # `harness watch --pid`: nothing is started
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class WorkloadPlan:
     folder: Path = field(default=Path(), metadata=NOT_IN_DIGEST)  # of the file that declares it
     ports: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # the slots to fill with free ports
     secrets: Mapping[str, str] = field(default_factory=dict, metadata=NOT_IN_DIGEST, repr=False)  # by slot name
+    withheld: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # variables that no command inherits
 
     @property
     def processes(self) -> tuple[ProcessPlan, ...]:

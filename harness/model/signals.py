@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
-
+from harness.model.frozen import Frozen
 from harness.model.units import MB, Axis, Unit, format_amount, format_rate
 
 # Less growth than this, over a whole run, is too small to matter.
@@ -42,12 +41,14 @@ SIGNALS = {
         Signal("rss", "resident size", "bytes", "rss_bytes", "evidence"),
         # A lower bound on the highest `memory` so far, which sees between samples.
         Signal("peak", "peak", "bytes", "peak_bytes", "evidence"),
+        # Of a client that is run anew for each round: which of its runs this is, from 1.
+        Signal("life", "life", "count", "life", "evidence"),
     )
 }
 RESOURCES = tuple(key for key, signal in SIGNALS.items() if signal.kind == "resource")
 
 
-class AboutResource(BaseModel):
+class AboutResource(Frozen):
     resource: str
 
     @property

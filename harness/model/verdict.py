@@ -1,14 +1,15 @@
 """What the analyzer says about one recording."""
 
-from pydantic import BaseModel
+from typing import Self
 
 from harness.model.checks import Origin, RuleName
+from harness.model.frozen import Frozen
 from harness.model.signals import AboutResource
 from harness.model.status import Status
 from harness.model.units import Axis
 
 
-class Stats(BaseModel):
+class Stats(Frozen):
     """Of the whole recording."""
 
     count: int
@@ -19,7 +20,7 @@ class Stats(BaseModel):
     warmup_end: float | None = None  # on the recording's axis
 
 
-class Line(BaseModel):
+class Line(Frozen):
     """The fitted rise, to draw: two points on the recording's axis."""
 
     start: float
@@ -61,7 +62,10 @@ class CheckResult(AboutResource):
         """Names the check among those of its process."""
         return f"open_files {self.pattern}" if self.rule == "open_files" else f"{self.resource}.{self.rule}"
 
+    def saying(self, sentence: str) -> Self:
+        return self.replace(message=f"{self.message} {sentence}")
 
-class Judgement(BaseModel):
+
+class Judgement(Frozen):
     stats: dict[str, Stats] = {}  # for each resource measured, and "rss"
     checks: list[CheckResult] = []

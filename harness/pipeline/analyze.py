@@ -10,13 +10,12 @@ from harness.importers.tasks import hungriest_first
 from harness.model.checks import Checks
 from harness.model.errors import InputError
 from harness.model.names import file_name
+from harness.model.record import Ending, ProcessRecord, TaskKind, WorkloadRecord
 from harness.model.recording import Recording
-from harness.model.result import ProcessResult, TaskKind, WorkloadResult
-from harness.model.status import Status
 from harness.model.text import printable
 from harness.model.units import plural
 from harness.pipeline.begin import new_run, open_folder
-from harness.pipeline.finish import finish
+from harness.pipeline.finish import Outcome, finish
 from harness.pipeline.judging import judge_run
 from harness.store.samples import write_samples
 
@@ -24,20 +23,16 @@ from harness.store.samples import write_samples
 _MOST_RECORDINGS = 1000
 
 
-def analyze(
-    files: Sequence[Path], checks: Checks, file_format: str | None, hints: Hints, out: Path | None, *, as_json: bool
-) -> int:
-    """The exit code."""
+def analyze(files: Sequence[Path], checks: Checks, file_format: str | None, hints: Hints, out: Path | None) -> Outcome:
     recordings, tasks = _read_all(files, file_format, hints)
     run = new_run(printable(files[0].name) if len(files) == 1 else plural(len(files), "file"), measured_in=None)
-    workload = WorkloadResult(name="recordings", status=Status.PASS, tasks=hungriest_first(tasks))
-    run.workloads = [workload]
+    processes = []
     folder = open_folder(run, out)
     stems: set[str] = set()
     while recordings:  # one is let go before it is read back, which halves the memory for a long one
         name, recording = recordings.pop(0)
         stems.add(stem := file_name(name.removesuffix(".csv"), stems))
-        process = ProcessResult(
+        process = ProcessRecord(
             name=name,
             role="process",
             samples=f"samples/{stem}.csv",
@@ -48,10 +43,12 @@ def analyze(
         write_samples(folder / "samples" / f"{stem}.csv", recording)
         if recording.members:
             write_members(folder / "samples" / f"{stem}.csv", recording.members)
-        workload.processes.append(process)
+        processes.append(process)
         del recording
-    judge_run(run, folder)
-    return finish(run, folder, as_json=as_json)
+    workload = WorkloadRecord(
+        name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(tasks), processes=processes
+    )
+    return finish(judge_run(run.replace(workloads=[workload]), folder), folder)
 
 
 def _read_all(

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.model.errors import InputError
-from harness.model.result import RunResult
+from harness.model.record import RunRecord
 from harness.provenance import ci_url, find_commit, repeat_command
 from harness.sampler.machine import describe_machine
 from harness.store.run_folder import claim_folder, hold_while_running, save_progress
 
 
-def new_run(name: str, *, measured_in: Path | None) -> RunResult:
+def new_run(name: str, *, measured_in: Path | None) -> RunRecord:
     """`measured_in` is a folder of the project under test; None for recordings, which come from elsewhere."""
-    return RunResult(
+    return RunRecord(
         id=uuid.uuid4().hex,
         name=name,
         started=datetime.now(UTC),
@@ -24,7 +24,7 @@ def new_run(name: str, *, measured_in: Path | None) -> RunResult:
     )
 
 
-def open_folder(run: RunResult, out: Path | None) -> Path:
+def open_folder(run: RunRecord, out: Path | None) -> Path:
     folder = claim_folder(out, run.name, run.started)
     hold_while_running(folder)
     try:

@@ -1,4 +1,4 @@
-"""`harness compare`: two runs' folders in, a page and an exit code out."""
+"""`harness compare`: two runs' folders in, a page out."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -6,13 +6,14 @@ from pathlib import Path
 from harness.history.comparison import Margin, compare
 from harness.model.errors import InputError
 from harness.model.result import RunResult
-from harness.reporter.comparison import SideBySide, print_comparison, write_page
+from harness.reporter.comparison import SideBySide, write_page
 from harness.store.run_folder import PROGRESS, claim_folder, load_result
 
 
-def compare_folders(base_folder: Path, new_folder: Path, margin: Margin, out: Path | None) -> int:
+def compare_folders(base_folder: Path, new_folder: Path, margin: Margin, out: Path | None) -> tuple[SideBySide, Path]:
+    """The comparison, and the folder of its page."""
     base, new = load_result(base_folder), load_result(new_folder)
-    _match_lone_names(base, new)
+    base = _with_names_of(new, base)
     if not {workload.name for workload in base.workloads} & {workload.name for workload in new.workloads}:
         raise InputError(
             f"{base_folder} and {new_folder} have no workload in common. Compare two runs of one scenario."
@@ -23,16 +24,16 @@ def compare_folders(base_folder: Path, new_folder: Path, margin: Margin, out: Pa
         write_page(view, base_folder, new_folder, folder)
     finally:
         (folder / PROGRESS).unlink()  # the claim; this folder holds no run
-    print_comparison(view, folder)
-    return view.comparison.exit_code
+    return view, folder
 
 
-def _match_lone_names(base: RunResult, new: RunResult) -> None:
+def _with_names_of(new: RunResult, base: RunResult) -> RunResult:
     """`watch` and `analyze` name things after a command or a file, so before.csv and after.csv differ in name only."""
     if len(base.workloads) != 1 or len(new.workloads) != 1:
-        return
+        return base
     (old,), (now,) = base.workloads, new.workloads
-    if all(process.role == "process" for process in (*old.processes, *now.processes)):
-        old.name = now.name
-        if len(old.processes) == len(now.processes) == 1:
-            old.processes[0].name = now.processes[0].name
+    if any(process.role != "process" for process in (*old.processes, *now.processes)):
+        return base
+    if len(old.processes) == len(now.processes) == 1:
+        old = old.replace(processes=[old.processes[0].replace(name=now.processes[0].name)])
+    return base.replace(workloads=[old.replace(name=now.name)])

@@ -1,55 +1,48 @@
-"""From the samples in a run's folder to its verdicts."""
+"""From a record and the samples in its folder to verdicts."""
 
 from pathlib import Path
 
 import numpy as np
 
 from harness.analyzer.judge import judge, needs_longer
-from harness.analyzer.status import ALL_SKIPPED, run_status, settle
+from harness.analyzer.status import conclude
 from harness.diagnosis.outside import findings_from_snapshots
+from harness.model.record import Ending, Machine, ProcessRecord, RunRecord, WorkloadRecord
 from harness.model.recording import Recording
-from harness.model.result import RunResult, WorkloadResult
-from harness.model.status import Status
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.store.samples import load_recording
 from harness.store.snapshots import load_snapshots
 
 
-def judge_workload(workload: WorkloadResult, run: RunResult, folder: Path) -> None:
-    """Judges the processes that have not been judged yet. `settle` then gives the workload its status."""
-    machine_memory = run.machine.memory_bytes if run.machine else None
-    for process in workload.processes:
-        if process.stats or process.checks:
-            continue
-        recording = load_recording(folder, process)
-        if recording is None:
-            process.samples = None
-            if workload.status is Status.ERROR:
-                continue  # it never ran, and the workload's reason says why
-        recording = recording or Recording(process.name, np.empty(0), {})
-        judgement = judge(recording, process.applied, machine_memory_bytes=machine_memory, looks=workload.looks)
-        process.stats, process.checks = judgement.stats, judgement.checks
-        if not process.stats and process.applied.rules:
-            process.notes.append("It ended before its first sample, so nothing is known about it.")
-        if process.samples:
-            process.findings = findings_from_snapshots(process, load_snapshots(folder, process))
+def judge_run(run: RunRecord, folder: Path) -> RunResult:
+    return conclude(run, [judge_workload(workload, run.machine, folder) for workload in run.workloads])
 
 
-def judge_run(run: RunResult, folder: Path) -> None:
-    """Call it once, when no workload will run any more."""
-    for workload in run.workloads:
-        judge_workload(workload, run, folder)
-    is_one_of_several = run.shard is not None and run.shard.count > 1
-    for workload in run.workloads:
-        settle(workload, None if is_one_of_several else run.workloads)
-    run.status = run_status(run)
-    if not run.reason and all(workload.status is Status.SKIPPED for workload in run.workloads):
-        if is_one_of_several:
-            run.status = Status.PASS  # the other shards may have work; merging them settles it
-        else:
-            run.reason = ALL_SKIPPED
+def judge_workload(workload: WorkloadRecord, machine: Machine | None, folder: Path) -> WorkloadResult:
+    """With the verdicts of its checks. `settle` then gives it its status."""
+    processes = [_judge_process(process, workload, machine, folder) for process in workload.processes]
+    return WorkloadResult(**dict(workload) | {"processes": processes})
 
 
-def is_unsure(workload: WorkloadResult, folder: Path) -> bool:
+def _judge_process(
+    record: ProcessRecord, workload: WorkloadRecord, machine: Machine | None, folder: Path
+) -> ProcessResult:
+    process = ProcessResult(**dict(record))
+    recording = load_recording(folder, record)
+    if recording is None:
+        process = process.replace(samples=None)
+        if workload.ending in (Ending.BROKE, Ending.INTERRUPTED):
+            return process  # it never ran, and the workload's reason says why
+        recording = Recording(record.name, np.empty(0), {})
+    machine_memory = machine.memory_bytes if machine else None
+    judgement = judge(recording, record.applied, machine_memory_bytes=machine_memory, looks=workload.looks)
+    process = process.replace(stats=judgement.stats, checks=judgement.checks)
+    if not process.stats and record.applied.rules:
+        return process.replace(notes=[*record.notes, "It ended before its first sample, so nothing is known about it."])
+    return process.replace(findings=findings_from_snapshots(process, load_snapshots(folder, process)))
+
+
+def is_unsure(workload: WorkloadRecord, folder: Path) -> bool:
     """Whether a workload that is still running should go on."""
     recordings = ((load_recording(folder, process), process.applied) for process in workload.processes)
     return any(each and needs_longer(each, checks, looks=workload.looks) for each, checks in recordings)

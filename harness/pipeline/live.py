@@ -1,50 +1,70 @@
-"""What `run` and `watch` share while processes are being measured."""
+"""What `run` and `watch` share: running a workload, and keeping the run's record on disk meanwhile."""
 
 import resource
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from harness.model.result import RunResult, WorkloadResult
-from harness.model.status import Status
-from harness.runner.waiting import NEVER, Waiter
+from harness.delivery.kinds import SECRET_VARIABLES
+from harness.importers.tasks import read_task_kinds
+from harness.model.names import file_name
+from harness.model.plan import WorkloadPlan
+from harness.model.record import RunRecord, WorkloadRecord
+from harness.pipeline.judging import is_unsure
+from harness.profilers.heap_sampler import with_heaps
+from harness.runner.workload import Hooks, WorkloadRun
 from harness.sampler import procfs
 from harness.store.run_folder import save_progress
+from harness.targets.waiting import Waiter
 
-# A cancelled CI job is killed 7.5 s after its signal.
-_REPORTED_AFTER_SIGNAL_S = 5.5
+
+def without_our_secrets(plan: WorkloadPlan) -> WorkloadPlan:
+    return replace(plan, withheld=SECRET_VARIABLES)
 
 
 class LiveRun:
-    def __init__(self, run: RunResult, folder: Path, waiter: Waiter) -> None:
-        self._run, self._folder, self._waiter = run, folder, waiter
+    def __init__(self, record: RunRecord, folder: Path, waiter: Waiter) -> None:
+        """`record` has an entry for each workload that is to run."""
+        self.record = record
+        self._folder, self._waiter = folder, waiter
         self._began = time.monotonic()
         self._cpu_s = self._wall_s = 0.0
+        self._stems: set[str] = set()
 
-    @property
-    def report_deadline(self) -> float | None:
-        signalled_at = self._waiter.signalled_at
-        return None if signalled_at == NEVER else signalled_at + _REPORTED_AFTER_SIGNAL_S
-
-    def save(self) -> None:
-        self._run.duration_s = round(time.monotonic() - self._began, 3)
-        with suppress(OSError):  # writing the result will say so, if it lasts
-            save_progress(self._folder, self._run)
-
-    @contextmanager
-    def measuring(self, workload: WorkloadResult) -> Iterator[None]:
-        # What the folder says if the harness is killed now.
-        workload.status, workload.reason = Status.ERROR, "Cut short while it ran."
+    def run(
+        self, plan: WorkloadPlan, showing: Callable[[WorkloadRun], AbstractContextManager[object]] = nullcontext
+    ) -> WorkloadRecord:
+        self._stems.add(stem := file_name(plan.name, self._stems))
+        hooks = Hooks(on_begin=self._keep, is_unsure=lambda so_far: is_unsure(so_far, self._folder))
+        running = WorkloadRun(plan, self._folder / stem, self._waiter, hooks)
         cpu_s, wall_s = time.process_time(), time.monotonic()
-        yield
+        with showing(running):
+            workload = _with_tasks(with_heaps(plan, running.run(), self._folder), self._folder)
         self._cpu_s += time.process_time() - cpu_s
         self._wall_s += time.monotonic() - wall_s
-        self._run.cost_cpu_share = self._cpu_s / self._wall_s
-        self._run.cost_memory_bytes = _our_peak_memory()
-        self._run.signal = self._waiter.signal
-        self.save()
+        self.record = self.record.replace(
+            cost_cpu_share=self._cpu_s / self._wall_s, cost_memory_bytes=_our_peak_memory(), signal=self._waiter.signal
+        )
+        self._keep(workload)
+        return workload
+
+    def update(self, **changes: object) -> None:
+        self.record = self.record.replace(duration_s=round(time.monotonic() - self._began, 3), **changes)
+        with suppress(OSError):  # writing the result will say so, if it lasts
+            save_progress(self._folder, self.record)
+
+    def _keep(self, workload: WorkloadRecord) -> None:
+        self.update(workloads=[workload if each.name == workload.name else each for each in self.record.workloads])
+
+
+def _with_tasks(workload: WorkloadRecord, folder: Path) -> WorkloadRecord:
+    """Takes in the tables of Dask tasks among its artifacts."""
+    tables = (read_task_kinds(folder / name) or [] for name in workload.artifacts if name.endswith(".csv"))
+    tasks = [kind for table in tables for kind in table]
+    return workload.replace(tasks=sorted(tasks, key=lambda kind: -kind.max_rise_bytes))
 
 
 def _our_peak_memory() -> int:

@@ -1,29 +1,27 @@
 """`harness run`: from a scenario to a mailed summary."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.analyzer.status import settle
+from harness.analyzer.status import conclude, settle
+from harness.delivery.kinds import check_delivery
+from harness.delivery.outlet import Destinations
 from harness.diagnosis.second_run import diagnose
-from harness.model.errors import InputError
-from harness.model.names import file_name
 from harness.model.plan import Plan, WorkloadPlan
-from harness.model.result import RunResult, Shard, WorkloadResult
-from harness.model.status import Status
+from harness.model.record import Ending, RunRecord, Shard
+from harness.model.result import RunResult
 from harness.pipeline.begin import new_run, open_folder
-from harness.pipeline.deliver import check_delivery
-from harness.pipeline.finish import finish
-from harness.pipeline.gather import gather
-from harness.pipeline.judging import is_unsure, judge_run, judge_workload
-from harness.pipeline.live import LiveRun
+from harness.pipeline.finish import NOWHERE, Outcome, finish
+from harness.pipeline.judging import judge_workload
+from harness.pipeline.live import LiveRun, without_our_secrets
+from harness.profilers.heap_sampler import check_installed
 from harness.reporter.progress import Progress
-from harness.runner.waiting import Waiter, signal_name
-from harness.runner.workload import Hooks, WorkloadRun
+from harness.runner.workload import planned_record
 from harness.scenario.load import load_plan
 from harness.shards import split
 from harness.store.run_folder import save_result
+from harness.targets.waiting import Waiter, signal_name
 
 _NOT_STARTED = "Not started: the run was cut short."
 
@@ -35,111 +33,88 @@ class RunOptions:
     overrides: Mapping[str, str] = field(default_factory=dict)
     strict: bool = False
     diagnose: bool = False
-    email: bool = False
     history: Path | None = None
     shard: tuple[int, int] | None = None
-    upload: str | None = None
+    destinations: Destinations = NOWHERE
 
 
-def run_scenario(path: Path, options: RunOptions) -> int:
-    """The exit code."""
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run in whose scenario, tools and settings nothing was found wrong."""
+
+    record: RunRecord
+    plans: Sequence[WorkloadPlan]
+    options: RunOptions
+
+
+def prepare_run(path: Path, options: RunOptions) -> PreparedRun:
     plan = load_plan(path, options.overrides, options.only)
-    run = _new_record(plan, path, options)
-    plans = {workload.name: workload for workload in plan.workloads}
-    workloads = [plans[result.name] for result in run.workloads]
-    _check_tools(workloads)
-    check_delivery(email=options.email, mail=plan.email, upload=options.upload)
-    waiter = Waiter()
-    with waiter.catching_signals():
-        folder = open_folder(run, options.out)
-        live = LiveRun(run, folder, waiter)
-        progress = Progress(len(workloads))
-        progress.say(f"{run.name}: recording into {folder}")
-        taken: set[str] = set()
-        for workload, result in zip(workloads, run.workloads, strict=True):
-            if waiter.signal is None and not workload.skip:
-                taken.add(stem := file_name(workload.name, taken))
-                _run_workload(workload, result, folder / stem, waiter, live, progress)
-                judge_workload(result, run, folder)
-            if waiter.signal is None:
-                progress.ended(_settled_copy(result))
-        if waiter.signal is not None:
-            run.signal, run.cut_short = waiter.signal, True
-            run.reason = f"The run was cut short by {signal_name(waiter.signal)}."
-        live.save()
-        judge_run(run, folder)
-        if options.diagnose and waiter.signal is None:
-            _diagnose(run, workloads, folder, waiter)
-        # After a signal there is no time to wait for a server.
-        in_time = waiter.signal is None
-        return finish(
-            run,
-            folder,
-            history=options.history,
-            email=options.email and in_time,
-            upload=options.upload if in_time else None,
-            deadline=live.report_deadline,
-        )
+    plans, shard = _share_of(plan, options.shard)
+    record = new_run(plan.name, measured_in=path.absolute().parent).replace(
+        cadence=plan.cadence,
+        description=plan.description,
+        email=plan.email,
+        scenario=plan.digest,
+        vars=dict(plan.vars),
+        strict=options.strict,
+        shard=shard,
+        workloads=[planned_record(each, Ending.SKIPPED, each.skip or _NOT_STARTED) for each in plans],
+    )
+    for workload in plans:
+        if not workload.skip:
+            check_installed(workload)
+    check_delivery(record, options.destinations)
+    return PreparedRun(record, list(map(without_our_secrets, plans)), options)
 
 
-def _diagnose(run: RunResult, plans: Sequence[WorkloadPlan], folder: Path, waiter: Waiter) -> None:
+def run_scenario(prepared: PreparedRun, waiter: Waiter, progress: Progress) -> Outcome:
+    record, options = prepared.record, prepared.options
+    folder = open_folder(record, options.out)
+    live = LiveRun(record, folder, waiter)
+    progress.say(f"{record.name}: recording into {folder}")
+    judged = []
+    for plan, workload in zip(prepared.plans, record.workloads, strict=True):
+        if waiter.signal is None and not plan.skip:
+            workload = live.run(plan, progress.showing)
+        judged.append(judge_workload(workload, record.machine, folder))
+        if waiter.signal is None:
+            progress.ended(settle(judged[-1], None))
+    if waiter.signal is None:
+        live.update()
+    else:
+        reason = f"The run was cut short by {signal_name(waiter.signal)}."
+        live.update(signal=waiter.signal, cut_short=True, reason=reason)
+    run = conclude(live.record, judged)
+    if options.diagnose and waiter.signal is None:
+        run = with_diagnoses(run, prepared.plans, folder, waiter, progress)
+    # After a signal there is no time to wait for a server.
+    destinations = options.destinations if waiter.signal is None else NOWHERE
+    return finish(run, folder, history=options.history, destinations=destinations, deadline=waiter.report_deadline)
+
+
+def with_diagnoses(
+    run: RunResult, plans: Sequence[WorkloadPlan], folder: Path, waiter: Waiter, progress: Progress
+) -> RunResult:
     try:
         save_result(folder, run)  # so that a kill from here on loses no verdict
     except OSError:
-        return  # `finish` says so
-    diagnose(plans, run.workloads, folder, waiter)
+        return run  # `finish` says so
+    run = run.replace(workloads=diagnose(plans, run.workloads, folder, waiter, progress.again()))
     if waiter.signal is not None:
-        run.signal = waiter.signal
-        run.notes.append(f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete.")
+        note = f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete."
+        run = run.replace(signal=waiter.signal, notes=[*run.notes, note])
     try:
         save_result(folder, run)
     except OSError as error:
-        run.notes.append(f"The diagnosis is missing from result.json, which could not be rewritten: {error.strerror}.")
-
-
-def _run_workload(
-    plan: WorkloadPlan, result: WorkloadResult, folder: Path, waiter: Waiter, live: LiveRun, progress: Progress
-) -> None:
-    hooks = Hooks(on_begin=live.save, is_unsure=lambda: is_unsure(result, folder.parent))
-    running = WorkloadRun(plan, result, folder, waiter, hooks)
-    with live.measuring(result), progress.showing(running):
-        running.run()
-        gather(plan, result, folder.parent)
-
-
-def _settled_copy(result: WorkloadResult) -> WorkloadResult:
-    """For the progress line. The real one is settled at the end, when all inherited checks have had their chance."""
-    copy = result.model_copy(deep=True)
-    settle(copy, None)
-    return copy
-
-
-def _new_record(plan: Plan, path: Path, options: RunOptions) -> RunResult:
-    run = new_run(plan.name, measured_in=path.absolute().parent)
-    run.cadence, run.description, run.email = plan.cadence, plan.description, plan.email
-    run.scenario, run.vars, run.strict = plan.digest, dict(plan.vars), options.strict
-    names = [workload.name for workload in plan.workloads]
-    if options.shard:
-        index, count = options.shard
-        run.shard = Shard(index=index, count=count, all_workloads=names)
-        names = split.assign({each.name: each.stated_seconds for each in plan.workloads}, count)[index - 1]
-    run.workloads = [
-        WorkloadResult(
-            name=workload.name,
-            status=Status.SKIPPED,
-            reason=workload.skip or _NOT_STARTED,
-            description=workload.description,
-            control=workload.control,
-            settings=workload.digest,
-        )
-        for workload in plan.workloads
-        if workload.name in names
-    ]
+        note = f"The diagnosis is missing from result.json, which could not be rewritten: {error.strerror}."
+        return run.replace(notes=[*run.notes, note])
     return run
 
 
-def _check_tools(workloads: Sequence[WorkloadPlan]) -> None:
-    for workload in workloads:
-        needs_valgrind = not workload.skip and any(process.sampler == "massif" for process in workload.processes)
-        if needs_valgrind and not shutil.which("valgrind"):
-            raise InputError(f"{workload.name} has `sampler: massif`, which needs valgrind on the PATH. Install it.")
+def _share_of(plan: Plan, shard: tuple[int, int] | None) -> tuple[Sequence[WorkloadPlan], Shard | None]:
+    if shard is None:
+        return plan.workloads, None
+    index, count = shard
+    names = split.assign({each.name: each.stated_seconds for each in plan.workloads}, count)[index - 1]
+    plans = [workload for workload in plan.workloads if workload.name in names]
+    return plans, Shard(index=index, count=count, all_workloads=[workload.name for workload in plan.workloads])

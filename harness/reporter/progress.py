@@ -39,6 +39,10 @@ class Progress:
         self._number = 1
         self._printer = Printer(stderr=True)
 
+    def again(self) -> "Progress":
+        """For a workload's second run, which is not one of those counted."""
+        return Progress(1)
+
     def say(self, text: str) -> None:
         with suppress(OSError):  # a closed terminal must not cost the run
             self._printer.line(one_line(text))

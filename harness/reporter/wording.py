@@ -7,7 +7,8 @@ from itertools import islice
 
 from harness.model.checks import Rule, Warmup
 from harness.model.finding import Finding
-from harness.model.result import ProcessResult, RunResult, TaskKind, WorkloadResult, names_check
+from harness.model.record import TaskKind, names_check
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
 from harness.model.units import format_duration, format_number, format_size, plural
 from harness.model.verdict import CheckResult
@@ -133,7 +134,7 @@ def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
     """The largest, unless that is about another member than the one that the check names."""
     findings = [finding for finding in process.findings if finding.resource == check.resource]
     if check.member and findings and findings[0].kind not in ("stack", "allocator"):
-        findings = [finding for finding in findings if check.member in finding.message] or findings
+        findings = [finding for finding in findings if finding.member == check.member] or findings
     return next(iter(findings), None)
 
 

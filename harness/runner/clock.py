@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from harness.model.plan import Duration, Rounds
-from harness.runner.waiting import NEVER, in_seconds
 from harness.sampler.loop import Sampler
+from harness.targets.waiting import NEVER, in_seconds
 
 # Each look costs the growth rule some certainty, so there are few, and each has clearly more to see.
 _LOOK_RATIO, _MOST_LOOKS = 1.5, 8

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.model.text import printable
 from harness.model.units import MB, format_size
-from harness.runner.secrets import Secrets
+from harness.targets.secrets import Secrets
 
 _END_BYTES = 2 * MB
 _MOST_BYTES = 8 * MB

@@ -4,20 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from harness.model.template import Command
-from harness.runner.endings import Broken
-from harness.runner.errand import Errand
 from harness.runner.log import Log
-from harness.runner.site import Site
 from harness.runner.stopping import sweep
+from harness.targets.auxiliary import AuxiliaryCommand
+from harness.targets.endings import Broken
+from harness.targets.workspace import Workspace
 
 
 class Steps:
     """What a step leaves running, such as a database, stays until `close`."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self.failed_logs: dict[str, str] = {}
-        self._site = site
-        self._errands: dict[str, Errand] = {}
+        self._workspace = workspace
+        self._commands: dict[str, AuxiliaryCommand] = {}
         self._logs: list[Log] = []
 
     def run(
@@ -26,20 +26,22 @@ class Steps:
         """Setup stops at its first failure; teardown tries every step."""
         failures: list[Broken] = []
         if commands:
-            self._logs.append(Log(self._site.claim_stem(stage).with_suffix(".log"), self._site.secrets))
+            self._logs.append(Log(self._workspace.claim_stem(stage).with_suffix(".log"), self._workspace.secrets))
         for number, command in enumerate(commands, 1):
-            errand = Errand(self._site.launch(command), self._site.waiter.wake, self._logs[-1].write)
-            self._errands[f"{stage} step {number}"] = errand
-            wait(partial(getattr, errand, "has_ended"))
-            if errand.exit_code != 0:
-                failures.append(Broken(f"The {stage} step `{command!r}` {errand.ending}."))
+            auxiliary = AuxiliaryCommand(
+                self._workspace.launch(command), self._workspace.waiter.wake, self._logs[-1].write
+            )
+            self._commands[f"{stage} step {number}"] = auxiliary
+            wait(partial(getattr, auxiliary, "has_ended"))
+            if auxiliary.exit_code != 0:
+                failures.append(Broken(f"The {stage} step `{command!r}` {auxiliary.ending}."))
                 self.failed_logs |= {stage: tail} if (tail := self._logs[-1].tail()) else {}
                 if stage == "setup":
                     break
         return failures
 
     def close(self) -> list[str]:
-        notes = sweep(dict(self._errands), self._site.waiter)
+        notes = sweep(dict(self._commands), self._workspace.waiter)
         for log in self._logs:
             log.close()
         return notes

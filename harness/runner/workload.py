@@ -4,24 +4,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from harness.model.plan import WorkloadPlan
-from harness.model.result import WorkloadResult
-from harness.model.status import Status
+from harness.model.record import Ending, WorkloadRecord
 from harness.model.text import printable
 from harness.model.units import format_duration, format_size, plural
 from harness.runner import stopping
 from harness.runner.clock import RoundClock, look_times
-from harness.runner.endings import Broken, OomCounter
 from harness.runner.process import ManagedProcess
-from harness.runner.readiness import await_ready, follow_launcher
+from harness.runner.readiness import await_ready
 from harness.runner.segments import describe_left_segments, list_segments
-from harness.runner.site import Site
 from harness.runner.steps import Steps
-from harness.runner.waiting import NEVER, Waiter, in_seconds, signal_name
-from harness.sampler.gpu import Gpus
 from harness.sampler.loop import Sampler
+from harness.targets.endings import Broken, OomCounter
+from harness.targets.waiting import NEVER, TORN_DOWN_AFTER_SIGNAL_S, Waiter, in_seconds, signal_name
+from harness.targets.workspace import Workspace
 
 _LAST_MARKER_WAIT_S = 10.0  # after the clients have ended, where rounds have no time limit of their own
 _LAST_ROUND_LAG_S = 2.0
@@ -34,33 +33,66 @@ class _Over(Exception):
     """The workload ends here, and that is no error."""
 
 
+class Phase(Enum):
+    SETUP = "setting up"
+    STARTING = "starting"
+    RUNNING = "running"
+    EXTENDED = "running until sure"
+    STOPPING = "stopping"
+    TEARDOWN = "tearing down"
+
+
 @dataclass(frozen=True)
 class Hooks:
-    on_begin: Callable[[], None] = lambda: None  # the result now names every file
-    is_unsure: Callable[[], bool] = lambda: False  # whether to go on past a duration's min
+    on_begin: Callable[[WorkloadRecord], None] = lambda _: None  # what to say if the harness is killed from now on
+    is_unsure: Callable[[WorkloadRecord], bool] = lambda _: False  # whether to go on past a duration's min
     is_over: Callable[[], bool] = lambda: False  # whether to end now; asked whenever the waiter is woken
     before_teardown: Callable[[], None] = lambda: None  # all has been stopped, and the scratch folder still exists
     before_stop: Callable[[], None] = lambda: None  # all went well, and what still runs is about to be stopped
 
 
-class WorkloadRun:
-    """Fills in `result`, but for the verdicts: its status is `error`, or else `pass` until it has been judged."""
+def planned_record(plan: WorkloadPlan, ending: Ending, reason: str | None) -> WorkloadRecord:
+    """All that is known of a workload before it runs."""
+    return WorkloadRecord(
+        name=plan.name,
+        ending=ending,
+        ending_reason=reason,
+        description=plan.description,
+        control=plan.control,
+        # Nothing is known of how a process that we only attach to was started.
+        settings=None if any(process.attached_to for process in plan.processes) else plan.digest,
+        looks=max(len(look_times(plan.duration)), 1),
+    )
 
-    def __init__(self, plan: WorkloadPlan, result: WorkloadResult, folder: Path, waiter: Waiter, hooks: Hooks) -> None:
+
+class WorkloadRun:
+    """It observes, and gives no verdict."""
+
+    def __init__(self, plan: WorkloadPlan, folder: Path, waiter: Waiter, hooks: Hooks) -> None:
+        """`folder` is the workload's own, directly in the run's."""
         self.plan = plan
-        self.result = result
-        self._phase = "setting up"
+        self.phase = Phase.SETUP
         self.processes: list[ManagedProcess] = []
         self.clock: RoundClock | None = None
         self._folder, self._waiter, self._hooks = folder, waiter, hooks
+        self._starting = ""
         self._timeout_at = NEVER
         self._looks: list[float] = []
+        self._abort_reason: str | None = None
+        self._was_interrupted = False
         self._problems: list[str] = []
+        self._notes: list[str] = []
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the servers are ready, and nothing is being stopped yet."""
+        return self.phase in (Phase.RUNNING, Phase.EXTENDED)
 
     @property
     def doing(self) -> str:
-        in_rounds = self._phase.startswith("running")
-        return f"{self._phase}, in {self.clock.label}" if self.clock and in_rounds else self._phase
+        if self.phase is Phase.STARTING:
+            return f"starting {self._starting}"
+        return f"{self.phase.value}, in {self.clock.label}" if self.clock and self.is_under_way else self.phase.value
 
     @property
     def memory_now(self) -> dict[str, float]:
@@ -74,25 +106,28 @@ class WorkloadRun:
         known = [left for left in (by_duration, self.clock and self.clock.left_s) if isinstance(left, float)]
         return max(min(known), 0) if known else None
 
-    def run(self) -> None:
+    def run(self) -> WorkloadRecord:
         began = time.monotonic()
         self._timeout_at = in_seconds(self.plan.timeout_s)
-        self.result.looks = max(len(look_times(self.plan.duration)), 1)
         try:
-            self._site = Site(self.plan, self._folder, self._waiter)
+            self._workspace = Workspace(self.plan, self._folder, self._waiter)
         except OSError as error:
-            self.result.status, self.result.reason = Status.ERROR, f"Could not prepare its folders: {error}."
-            return
+            return planned_record(self.plan, Ending.BROKE, f"Could not prepare its folders: {error}.")
         self._sampler = Sampler(self.plan.interval_s, self._waiter.wake, self.plan.abort_above_bytes)
-        segments, steps, oom = list_segments(), Steps(self._site), OomCounter()
+        segments, steps, oom = list_segments(), Steps(self._workspace), OomCounter()
         try:
             self._attempt(lambda: self._work(steps))
         finally:
             self._attempt(self._stop)
             self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
-            self.result.notes += steps.close() + describe_left_segments(segments) + oom.notes()
-            self._conclude(time.monotonic() - began)
+            self._notes += steps.close() + describe_left_segments(segments) + oom.notes()
+            record = self._conclude(time.monotonic() - began, steps)
+        return record
+
+    def _record_so_far(self) -> WorkloadRecord:
+        record = planned_record(self.plan, Ending.INTERRUPTED, "Cut short while it ran.")
+        return record.replace(processes=[process.record() for process in self.processes])
 
     def _attempt(self, stage: Callable[[], None]) -> None:
         try:
@@ -103,9 +138,7 @@ class WorkloadRun:
             self._problems.append(f"The harness could not go on: {error}.")
 
     def _work(self, steps: Steps) -> None:
-        gpus = Gpus.open()
-        self.processes = [ManagedProcess(plan, self._site, self._sampler, gpus) for plan in self.plan.processes]
-        self.result.processes = [process.result for process in self.processes]
+        self.processes = [ManagedProcess(plan, self._workspace, self._sampler) for plan in self.plan.processes]
         self._servers, self._clients = (
             self.processes[: len(self.plan.servers)],
             self.processes[len(self.plan.servers) :],
@@ -115,24 +148,24 @@ class WorkloadRun:
             for process in self.processes:
                 if rounds.marker and process.plan.name == rounds.source:
                     process.watch(rounds.marker, self.clock.end_round)
-        self._hooks.on_begin()
+        self._hooks.on_begin(self._record_so_far())
         with suppress(_Over):
             for failure in steps.run("setup", self.plan.setup, self._wait):
                 raise failure
             self._start_servers()
-            self._phase = "running"
+            self.phase = Phase.RUNNING
             self._looks = [in_seconds(seconds) for seconds in look_times(self.plan.duration)]
             self._run_clients()
-        if not self.result.aborted and self._waiter.signal is None:
+        if not self._abort_reason and self._waiter.signal is None:
             self._hooks.before_stop()
 
     def _start_servers(self) -> None:
         for server in self._servers:
-            self._phase = f"starting {server.plan.name}"
+            self.phase, self._starting = Phase.STARTING, server.plan.name
             server.start()
-            follow_launcher(server, self._site, self._wait)
+            server.locate(self._wait)
             if server.plan.ready:
-                await_ready(server, server.plan.ready, self._site, self._wait)
+                await_ready(server, server.plan.ready, self._workspace, self._wait)
 
     def _run_clients(self) -> None:
         clock = self.clock
@@ -140,11 +173,11 @@ class WorkloadRun:
             clock.begin()
         if clock and not clock.rounds.marker:
             while not clock.is_done:
-                self._site.values["round"] = str(clock.completed + 1)
+                self._workspace.values["round"] = str(clock.completed + 1)
                 self._run_clients_once()
                 clock.end_round()
-                self.result.notes += stopping.sweep_processes(self._clients, self._waiter)
-                del self.result.notes[_MOST_NOTES:]
+                self._notes += stopping.sweep_processes(self._clients, self._waiter)
+                del self._notes[_MOST_NOTES:]
         elif self._clients:
             self._run_clients_once()
             if clock and clock.rounds.count:
@@ -156,7 +189,7 @@ class WorkloadRun:
         for client in self._clients:
             client.start()
         for client in self._clients:
-            follow_launcher(client, self._site, self._wait)
+            client.locate(self._wait)
         self._wait(lambda: not any(client.is_running for client in self._clients))
 
     def _await_last_marker(self, clock: RoundClock) -> None:
@@ -180,13 +213,13 @@ class WorkloadRun:
         if self._waiter.signal is not None:
             if any(process.plan.foreground for process in self.processes):
                 raise _Over  # for `harness watch`, Ctrl-C is an ordinary end
+            self._was_interrupted = True
             raise Broken(f"Cut short by {signal_name(self._waiter.signal)} while {self.doing}.")
         if self._sampler.error:
             raise Broken(self._sampler.error)
         if self._sampler.over_limit is not None and self.plan.abort_above_bytes is not None:
-            self.result.aborted = True
             held, limit = format_size(self._sampler.over_limit), format_size(self.plan.abort_above_bytes)
-            self.result.reason = f"Stopped at {held} of memory, over its abort_above limit of {limit}."
+            self._abort_reason = f"Stopped at {held} of memory, over its abort_above limit of {limit}."
             raise _Over
         clock = self.clock
         for process in self.processes:
@@ -204,7 +237,7 @@ class WorkloadRun:
             return clock is not None and clock.is_done
 
         def is_over() -> bool:
-            return clock.is_done if clock.rounds.marker else all(client.launcher_has_ended for client in self._clients)
+            return clock.is_done if clock.rounds.marker else all(client.command_has_ended for client in self._clients)
 
         return self._waiter.wait(is_over, in_seconds(_LAST_ROUND_LAG_S), after_signal_s=0)
 
@@ -214,10 +247,10 @@ class WorkloadRun:
         now, clock = time.monotonic(), self.clock
         if self._looks and now >= self._looks[0]:
             self._sampler.flush()
-            if len(self._looks) == 1 or not self._hooks.is_unsure():
+            if len(self._looks) == 1 or not self._hooks.is_unsure(self._record_so_far()):
                 raise _Over
             self._looks = [look for look in self._looks[:-1] if look > time.monotonic()] + self._looks[-1:]
-            self._phase = "running until sure"
+            self.phase = Phase.EXTENDED
         if now >= self._timeout_at:
             raise self._timed_out(f"Timed out after {format_duration(self.plan.timeout_s or 0)} while {self.doing}.")
         if clock and now >= clock.deadline:
@@ -239,51 +272,58 @@ class WorkloadRun:
         return source.blame(f"{what_it_did} {rounds}{hint}")
 
     def _stop(self) -> None:
-        self._phase = "stopping"
-        hurried = self.result.aborted or self._waiter.signal is not None
-        self._sampler.close(last_look=self._waiter.signal is None)
+        self.phase = Phase.STOPPING
+        hurried = self._abort_reason or self._waiter.signal is not None
+        self._sampler.close(last_sample=self._waiter.signal is None)
         if not self.processes:
             return
         # In good order: the clients, then the servers from last to first. In a hurry, all at once.
         groups = [self.processes] if hurried else [self._clients, *([server] for server in reversed(self._servers))]
         for group in groups:
-            self.result.notes += stopping.stop(group, self._site, _RUNAWAY_GRACE_S if self.result.aborted else NEVER)
+            self._notes += stopping.stop(group, self._waiter, _RUNAWAY_GRACE_S if self._abort_reason else NEVER)
 
         if not self._problems:
-            self._problems += filter(None, (process.result.error for process in self.processes))
+            self._problems += filter(None, (process.error for process in self.processes))
 
     def _tear_down(self, steps: Steps) -> None:
-        self._phase = "tearing down"
+        self.phase = Phase.TEARDOWN
         deadline = in_seconds(min(max(self.plan.timeout_s or NEVER, _SHORTEST_TEARDOWN_S), _LONGEST_TEARDOWN_S))
 
         def wait(condition: Callable[[], bool]) -> None:
-            self._waiter.wait(condition, deadline, after_signal_s=stopping.TORN_DOWN_AFTER_SIGNAL_S)
+            self._waiter.wait(condition, deadline, after_signal_s=TORN_DOWN_AFTER_SIGNAL_S)
 
         # After an earlier failure, teardown often fails only because of it.
         failures = steps.run("teardown", self.plan.teardown, wait)
         if self._problems:
             steps.failed_logs.pop("teardown", None)
-        (self.result.notes if self._problems else self._problems).extend(map(str, failures))
-        self.result.step_logs = steps.failed_logs
+        (self._notes if self._problems else self._problems).extend(map(str, failures))
 
-    def _conclude(self, duration_s: float) -> None:
-        result, clock = self.result, self.clock
-        if clock and not clock.completed and not self._problems and not result.aborted:
+    def _conclude(self, duration_s: float, steps: Steps) -> WorkloadRecord:
+        clock = self.clock
+        if clock and not clock.completed and not self._problems and not self._abort_reason:
             self._problems.append("No round was completed. Check the marker, or lengthen the duration.")
         for process in self.processes:
             process.close()
             if process.recorder.error and process.recorder.error not in self._problems:
                 self._problems.append(process.recorder.error)
+        artifacts = []
+        with suppress(OSError):
+            artifacts = self._workspace.close()
 
         def clean(text: str) -> str:
-            return printable(self._site.secrets.redact(text))
+            return printable(self._workspace.secrets.redact(text))
 
-        result.status = Status.ERROR if self._problems else Status.PASS
-        result.reason = (
-            clean(" ".join(filter(None, [result.reason if result.aborted else None, *self._problems]))) or None
+        if self._problems:
+            ending = Ending.INTERRUPTED if self._was_interrupted else Ending.BROKE
+        else:
+            ending = Ending.ABORTED if self._abort_reason else Ending.COMPLETED
+        return self._record_so_far().replace(
+            ending=ending,
+            ending_reason=clean(" ".join(filter(None, [self._abort_reason, *self._problems]))) or None,
+            aborted=self._abort_reason is not None,
+            duration_s=round(duration_s, 3),
+            rounds=clock.completed if clock else None,
+            step_logs=steps.failed_logs,
+            artifacts=artifacts,
+            notes=list(map(clean, self._notes)),
         )
-        result.notes = list(map(clean, result.notes))
-        result.duration_s = round(duration_s, 3)
-        result.rounds = clock.completed if clock else None
-        with suppress(OSError):
-            result.artifacts = self._site.close()

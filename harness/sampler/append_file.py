@@ -42,11 +42,14 @@ class AppendFile:
             except OSError as error:
                 self._fail(error)
 
-    def blank_column(self, index: int) -> None:
+    def blank_column(self, name: str) -> None:
         """Empties one cell of every row written so far."""
         self.close()
+        if not self._size:
+            return
         try:
             header, *rows = self.path.read_bytes().splitlines(keepends=True)
+            index = header.rstrip().split(b",").index(name.encode())
             column = re.compile(rb"^((?:[^,]*,){%d})[^,\n]*" % index)
             content = header + b"".join(column.sub(rb"\1", row) for row in rows)
             write_atomically(self.path, content)

@@ -81,14 +81,14 @@ class Sampler:
             for recorder in self._entries:
                 recorder.flush()
 
-    def close(self, *, last_look: bool = False) -> None:
+    def close(self, *, last_sample: bool = False) -> None:
         """Call it before the processes are told to stop: what they do then is not data."""
         with self._lock:
             now = time.monotonic()
             for entry in self._entries.values():
-                if last_look:
+                if last_sample:
                     self._sample(entry, now, thorough=True)
-                if last_look and not entry.gone:
+                if last_sample and not entry.gone:
                     entry.recorder.snapshot(now, last=True)
                 entry.recorder.end(exited=entry.gone)
             self._entries.clear()

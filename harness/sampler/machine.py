@@ -6,7 +6,7 @@ import re
 
 import psutil
 
-from harness.model.result import Machine
+from harness.model.record import Machine
 from harness.sampler import procfs
 from harness.sampler.gpu import Gpus
 

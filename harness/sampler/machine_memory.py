@@ -3,7 +3,7 @@
 import re
 
 from harness.sampler import procfs
-from harness.sampler.tree import reads_proc
+from harness.sampler.trees import reads_proc
 
 _FIELDS = re.compile(
     rb"MemTotal: *(\d+).*?\nMemAvailable: *(\d+).*?\nSwapTotal: *(\d+).*?\nSwapFree: *(\d+)", re.DOTALL

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.sampler import procfs
 from harness.sampler.gpu import GpuReading, Gpus
-from harness.sampler.tree import open_tree, reads_proc
+from harness.sampler.trees import open_tree, reads_proc
 
 
 class OwnReading(NamedTuple):

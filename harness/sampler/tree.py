@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
@@ -54,24 +53,6 @@ class Tree(Protocol):
         """The bound in `Reading.peak`, given what wait4 said about the root."""
 
     def close(self) -> None: ...
-
-
-def open_tree(root: int, *, adopter: int | None = None, descend: bool = True) -> Tree:
-    """`adopter` is the supervisor, whose children are the tree's orphans. Without one, the root is not ours.
-
-    Raises ProcessLookupError.
-    """
-    if reads_proc():
-        from harness.sampler.proc_tree import ProcTree
-
-        return ProcTree(root, adopter, descend)
-    from harness.sampler.psutil_tree import PsutilTree
-
-    return PsutilTree(root, adopter, descend)
-
-
-def reads_proc() -> bool:
-    return sys.platform == "linux" and os.environ.get("HARNESS_SAMPLER") != "psutil"
 
 
 def member_name(pid: int, kernel_name: str, argv: list[str]) -> str:

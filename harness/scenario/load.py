@@ -8,7 +8,7 @@ from typing import Any
 from harness.model.errors import Mistake, ScenarioError, suggest
 from harness.model.names import compile_pattern
 from harness.model.plan import DEFAULT_INTERVAL_S, Plan, WorkloadPlan
-from harness.model.result import MailSettings
+from harness.model.record import MailSettings
 from harness.scenario import limits
 from harness.scenario.document import read_document
 from harness.scenario.fields import Spec, validate

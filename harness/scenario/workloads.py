@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.model.errors import ScenarioError, suggest
 from harness.model.plan import Duration, ProcessPlan, Rounds, WorkloadPlan
-from harness.model.result import Control, names_check
+from harness.model.record import Control, names_check
 from harness.scenario import limits
 from harness.scenario.checks import ChecksSpec, Layer
 from harness.scenario.commands import parse_command

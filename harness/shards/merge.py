@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analyzer.status import ALL_SKIPPED, run_status, settle
-from harness.history.entries import NOT_ADDED, machine_kind
-from harness.model.result import RunResult, Shard, WorkloadResult
-from harness.model.status import Status
+from harness.analyzer.status import conclude
+from harness.history.entries import machine_kind
+from harness.model.record import Ending, Shard
+from harness.model.result import RunResult, WorkloadResult
 from harness.reporter.text import listing
 from harness.reporter.write import JUNIT, MAIL, PAGE, SUMMARY
 from harness.store.run_folder import PROGRESS, RESULT
@@ -70,22 +70,18 @@ def merge(parts: Sequence[Part], out: Path, unreadable: Sequence[str] = ()) -> R
             "signal": None,
             "shard": None,
             "history": None,
+            "history_note": None,
             "cost_cpu_share": max(shares, default=None),
             "cost_memory_bytes": max((run.cost_memory_bytes or 0 for run in runs), default=0) or None,
             "notes": _notes(accepted),
-            "workloads": [
-                found.get(name) or WorkloadResult(name=name, reason=lost) for name in first.shard.all_workloads
-            ],
         }
     )
-    for workload in merged.workloads:
-        # Only now is it known whether some process, in any shard, answered a check that all inherit.
-        if any(check.nothing_to_judge for process in workload.processes for check in process.checks):
-            settle(workload, merged.workloads)
-    if not merged.reason and all(workload.status is Status.SKIPPED for workload in merged.workloads):
-        merged.reason = ALL_SKIPPED
-    merged.status = run_status(merged)
-    return merged
+    # Only now is it known whether some process, in any shard, answered a check that all inherit.
+    workloads = [
+        found.get(name) or WorkloadResult(name=name, ending=Ending.INTERRUPTED, ending_reason=lost)
+        for name in first.shard.all_workloads
+    ]
+    return conclude(merged, workloads)
 
 
 def missing_shards(indices: Sequence[int], count: int) -> str:
@@ -135,19 +131,23 @@ def _sort_out(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
     return list(accepted.values()), faults
 
 
-def _moved(original: WorkloadResult, prefix: str) -> WorkloadResult:
-    workload = original.model_copy(deep=True)
-    workload.artifacts = [f"{prefix}/{path}" for path in workload.artifacts]
-    for process in workload.processes:
-        process.samples = process.samples and f"{prefix}/{process.samples}"
-        process.log = process.log and f"{prefix}/{process.log}"
-        if process.diagnosis and process.diagnosis.stacks:
-            process.diagnosis.stacks = f"{prefix}/{process.diagnosis.stacks}"
-    return workload
+def _moved(workload: WorkloadResult, prefix: str) -> WorkloadResult:
+    def moved(path: str | None) -> str | None:
+        return path and f"{prefix}/{path}"
+
+    processes = [
+        each.replace(
+            samples=moved(each.samples),
+            log=moved(each.log),
+            diagnosis=each.diagnosis and each.diagnosis.model_copy(update={"stacks": moved(each.diagnosis.stacks)}),
+        )
+        for each in workload.processes
+    ]
+    return workload.replace(artifacts=list(map(moved, workload.artifacts)), processes=processes)
 
 
 def _notes(parts: Sequence[Part]) -> list[str]:
-    notes = list(dict.fromkeys(note for part in parts for note in part.run.notes if not note.startswith(NOT_ADDED)))
+    notes = list(dict.fromkeys(note for part in parts for note in part.run.with_history_note(None).notes))
     kinds = {part.shard.index: machine_kind(part.run.machine) for part in parts}
     first, *others = kinds
     if unlike := [f"{index} ({kinds[index]})" for index in others if kinds[index] != kinds[first]]:

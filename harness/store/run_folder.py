@@ -1,6 +1,6 @@
 """A run's folder: claiming one, and its two JSON files.
 
-`progress.json` has the shape of a result without verdicts, and is rewritten as the run goes.
+`progress.json` is the record of what has happened, without verdicts, and is rewritten as the run goes.
 `result.json` replaces it at the end, so a folder that has only the first was cut short.
 """
 
@@ -11,18 +11,22 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from harness.model.errors import InputError
 from harness.model.files import write_atomically
 from harness.model.names import file_name
+from harness.model.record import RunFacts, RunRecord
 from harness.model.result import RunResult
 from harness.model.version import RUN_FORMAT
 
 RESULT = "result.json"
 PROGRESS = "progress.json"
 DEFAULT_PARENT = Path("reports")
+
+_Run = TypeVar("_Run", bound=RunFacts)
 
 
 def claim_folder(out: Path | None, name: str, started: datetime) -> Path:
@@ -77,7 +81,7 @@ def is_running(folder: Path) -> bool:
     return False
 
 
-def save_progress(folder: Path, run: RunResult) -> None:
+def save_progress(folder: Path, run: RunRecord) -> None:
     write_atomically(folder / PROGRESS, result_json(run))
 
 
@@ -86,7 +90,7 @@ def save_result(folder: Path, run: RunResult) -> None:
     (folder / PROGRESS).unlink(missing_ok=True)
 
 
-def result_json(run: RunResult) -> str:
+def result_json(run: RunFacts) -> str:
     return json.dumps(run.model_dump(mode="json"), indent=1) + "\n"
 
 
@@ -97,20 +101,20 @@ def is_finished(folder: Path) -> bool:
 def load_result(folder: Path) -> RunResult:
     if not is_finished(folder) and (folder / PROGRESS).is_file():
         raise InputError(f"{folder} holds a run that has not ended or was cut short. Run `harness report {folder}`.")
-    return _load(folder / RESULT)
+    return _load(folder / RESULT, RunResult)
 
 
-def load_progress(folder: Path) -> RunResult:
-    return _load(folder / PROGRESS)
+def load_progress(folder: Path) -> RunRecord:
+    return _load(folder / PROGRESS, RunRecord)
 
 
-def _load(path: Path) -> RunResult:
+def _load(path: Path, kind: type[_Run]) -> _Run:
     try:
         document = json.loads(path.read_bytes())
         written_format = document.get("format") if isinstance(document, dict) else None
         if isinstance(written_format, int) and written_format > RUN_FORMAT:
             raise InputError(f"{path} has format {written_format}, from a newer harness. Upgrade to read it.")
-        return RunResult.model_validate(document)
+        return kind.model_validate(document)
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path.parent} is not a run's folder. Give the folder that holds {RESULT}.") from None
     except OSError as error:

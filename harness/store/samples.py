@@ -19,15 +19,15 @@ from harness.model.columns import (
     SERIES_COLUMNS,
 )
 from harness.model.errors import InputError
+from harness.model.record import ProcessRecord
 from harness.model.recording import Floats, Recording
-from harness.model.result import ProcessResult
 from harness.model.units import Axis
 
 _CHUNK_BYTES = 1 << 20
 _NAN = float("nan")
 
 
-def load_recording(folder: Path, process: ProcessResult) -> Recording | None:
+def load_recording(folder: Path, process: ProcessRecord) -> Recording | None:
     """A process's recording with its members, or None when it has no samples file in this folder."""
     if process.samples is None:
         return None

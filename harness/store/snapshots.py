@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.model.columns import SNAPSHOTS_SUFFIX
-from harness.model.result import ProcessResult
+from harness.model.record import ProcessRecord
 from harness.model.snapshot import Snapshot
 
 
-def load_snapshots(folder: Path, process: ProcessResult) -> list[Snapshot]:
+def load_snapshots(folder: Path, process: ProcessRecord) -> list[Snapshot]:
     """With each member's unchanged parts filled in. They only explain a verdict, so damage just ends the list."""
     if not process.samples:
         return []

@@ -1,5 +1,6 @@
 from harness.analyzer.status import settle
 from harness.model.checks import Checks, Rule
+from harness.model.record import Ending
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.status import Status
 from harness.model.verdict import CheckResult
@@ -18,12 +19,11 @@ def workload(*origins, answered=False):
     )
     applied = Checks(rules=(Rule(resource="gpu", name="peak"),))
     processes = [ProcessResult(name="p", role="client", applied=applied, checks=[PASSED, check]) for check in checks]
-    return WorkloadResult(name="w", status=Status.PASS, processes=processes)
+    return WorkloadResult(name="w", ending=Ending.COMPLETED, processes=processes)
 
 
 def settled(subject, scenario):
-    settle(subject, scenario)
-    return subject.status
+    return settle(subject, scenario).status
 
 
 def test_a_written_check_with_nothing_to_judge_is_an_error_unless_another_process_in_its_scope_answers():

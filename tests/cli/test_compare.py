@@ -51,7 +51,8 @@ def test_a_level_may_rise_by_the_margin(compare, base_mb, new_mb, options, code)
 
 def test_a_peak_counts_by_itself(compare):
     spiky = workload()
-    spiky.processes[0].stats["memory"].max = 300 * MB
+    stats = spiky.processes[0].stats
+    stats["memory"] = stats["memory"].replace(max=300 * MB)
     done = compare(run(workload()), run(spiky))
     assert done.code == 1 and "102 MB to 300 MB (+194%)" in done.out
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.model.result import MailSettings
+from harness.model.record import MailSettings
 from tests.support.invoke import invoke
 from tests.support.mail import html_of, mail_server
 from tests.support.results import run, save, workload

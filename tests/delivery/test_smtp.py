@@ -4,9 +4,10 @@ from contextlib import ExitStack
 import pytest
 
 from harness.delivery import smtp
+from harness.delivery.kinds import check_delivery, deliver
+from harness.delivery.outlet import Destinations
 from harness.model.errors import InputError
-from harness.model.result import MailSettings
-from harness.pipeline.deliver import check_delivery, deliver
+from harness.model.record import MailSettings
 from harness.reporter.write import write_reports
 from tests.support.mail import PASSWORD, html_of, mail_server, saved_mail
 from tests.support.results import run, save, workload
@@ -33,7 +34,12 @@ def serve(tmp_path, monkeypatch):
 
 
 def mail(folder, status="fail", **fields):
-    return deliver(run(workload(status=status), **fields), folder, email=True, upload=None)
+    return problems_of(run(workload(status=status), **fields), folder)
+
+
+def problems_of(result, folder):
+    (receipt,) = deliver(result, folder, Destinations(email=True))
+    return list(receipt.problems)
 
 
 @pytest.mark.parametrize("security", ["starttls", "tls"])
@@ -41,7 +47,7 @@ def test_the_saved_mail_arrives_over_tls_with_a_login(serve, tmp_path, security)
     inbox = serve(security)
     result = run(workload(status="fail"), email=MailSettings(to=["Zoë <a@example.org>"], sender="bot@example.org"))
     write_reports(result, save(result, tmp_path / "run"))
-    assert deliver(result, tmp_path / "run", email=True, upload=None) == []
+    assert problems_of(result, tmp_path / "run") == []
     (message,) = inbox.messages
     assert inbox.logins == 1
     assert (message["From"], message["To"]) == ("bot@example.org", "Zoë <a@example.org>")
@@ -147,8 +153,8 @@ def test_when_failure_mails_only_bad_news(serve, tmp_path, status, mails):
 )
 def test_a_missing_or_bad_setting_is_found_before_the_run(serve, monkeypatch, variable, value, words):
     serve()
-    check_delivery(email=True, mail=None, upload=None)
+    check_delivery(run(), Destinations(email=True))
     monkeypatch.setenv(variable, value)
     with pytest.raises(InputError, match=words) as raised:
-        check_delivery(email=True, mail=None, upload=None)
+        check_delivery(run(), Destinations(email=True))
     assert "secret" not in str(raised.value)

@@ -3,13 +3,15 @@ import sys
 import fsspec
 import pytest
 
+from harness.delivery.kinds import check_delivery, deliver
+from harness.delivery.outlet import Destinations
 from harness.model.errors import InputError
-from harness.pipeline.deliver import check_delivery, deliver
 from tests.support.results import run, save, workload
 
 
 def upload(result, folder, url):
-    return deliver(result, folder, email=False, upload=url)
+    (receipt,) = deliver(result, folder, Destinations(upload=url))
+    return list(receipt.problems)
 
 
 def files(folder):
@@ -32,7 +34,7 @@ def test_the_folder_is_copied_under_its_name_and_again_to_the_same_place(tmp_pat
 
 def test_a_store_without_folders_works_too(tmp_path, result):
     store, root = fsspec.filesystem("memory"), f"/{result.id}"
-    check_delivery(email=False, mail=None, upload=f"memory:/{root}")
+    check_delivery(run(), Destinations(upload=f"memory:/{root}"))
     upload(result, save(result, tmp_path / "run"), f"memory:/{root}")
     found = store.find(root)
     store.rm(root, recursive=True)
@@ -74,7 +76,7 @@ def test_an_upload_onto_the_run_itself_does_not_empty_it(tmp_path, result):
 
 
 def test_the_check_leaves_nothing_in_the_store(tmp_path):
-    check_delivery(email=False, mail=None, upload=str(tmp_path / "store"))
+    check_delivery(run(), Destinations(upload=str(tmp_path / "store")))
     assert files(tmp_path) == {}
 
 
@@ -82,11 +84,11 @@ def test_the_check_leaves_nothing_in_the_store(tmp_path):
 def test_a_store_that_cannot_be_written_is_refused_before_the_run(tmp_path, url):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="upload") as raised:
-        check_delivery(email=False, mail=None, upload=url.format(folder=tmp_path))
+        check_delivery(run(), Destinations(upload=url.format(folder=tmp_path)))
     assert "secret" not in str(raised.value)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec.core", None)
     with pytest.raises(InputError, match=r"memory-growth-harness\[upload\]"):
-        check_delivery(email=False, mail=None, upload="memory://runs")
+        check_delivery(run(), Destinations(upload="memory://runs"))

@@ -46,9 +46,9 @@ def start(code, path, **options):
 
 def test_adding_a_run_twice_changes_nothing(path):
     result = run(workload(status="fail"), day=1)
-    add_to_history(result, path)
+    result = add_to_history(result, path)
     first, rows = result.history, runs_in(path)
-    add_to_history(result, path)
+    result = add_to_history(result, path)
     assert (result.history, runs_in(path)) == (first, rows)
     assert [file.name for file in path.parent.iterdir()] == ["history.sqlite"]
 
@@ -103,7 +103,7 @@ def overwrite_a_page(path):
 def test_a_damaged_newer_or_foreign_file_is_left_untouched(path, spoil, words):
     spoil(path)
     before, result = path.read_bytes(), run(workload(), day=1)
-    add_to_history(result, path)
+    result = add_to_history(result, path)
     (note,) = result.notes
     assert words in note and str(path) in note
     assert (result.history, path.read_bytes()) == (None, before)
@@ -111,7 +111,7 @@ def test_a_damaged_newer_or_foreign_file_is_left_untouched(path, spoil, words):
 
 def test_a_path_that_cannot_be_written_costs_only_the_history(path):
     result = run(workload())
-    add_to_history(result, path / "below-a-file.sqlite")
+    result = add_to_history(result, path / "below-a-file.sqlite")
     assert "Cannot use the history" in result.notes[0]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.model.result import Shard
+from harness.model.record import Shard
 from harness.model.units import MB
 from harness.pipeline.history import add_to_history
 from tests.support.results import MACHINE, commit, control, run, workload
@@ -14,7 +14,7 @@ def add(tmp_path):
     def add_runs(*workloads, **fields):
         for each in workloads:
             result = run(workload(status=each) if isinstance(each, str) else each, **{"day": next(days)} | fields)
-            add_to_history(result, tmp_path / "history.sqlite")
+            result = add_to_history(result, tmp_path / "history.sqlite")
         return result.history
 
     return add_runs
@@ -127,5 +127,5 @@ def test_a_step_that_came_with_other_settings_is_not_compared(add):
 
 def test_a_single_shard_is_not_a_run(tmp_path):
     result = run(workload(), shard=Shard(index=1, count=2, all_workloads=["serve", "other"]))
-    add_to_history(result, tmp_path / "history.sqlite")
+    result = add_to_history(result, tmp_path / "history.sqlite")
     assert "one shard" in result.notes[0] and not list(tmp_path.iterdir())

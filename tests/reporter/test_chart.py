@@ -42,7 +42,7 @@ def test_a_spike_of_one_sample_in_a_million_is_kept():
 
 def test_a_far_limit_is_named_and_does_not_flatten_the_curve():
     server = process()
-    server.checks[0].limit = 4 * GB
+    server.checks[0] = server.checks[0].replace(limit=4 * GB)
     limit = strokes(charts_of(server, recording(server), 400)[0])["limit"]
     assert (limit.points, limit.label) == ([], "limit: mean + 4 GB (above the plot)")
 
@@ -51,14 +51,14 @@ def test_a_small_leak_is_not_dwarfed_by_the_start():
     position = np.arange(600.0)
     memory = np.where(position < 5, 1 * MB, 1000 * MB + position * 20_000)
     server = process(status="fail")
-    server.checks = server.checks[1:]
+    del server.checks[0]
     points = strokes(charts_of(server, Recording("server", position, {"memory": memory}), 400)[0])["curve"].points
     assert points[-1][1] - points[60][1] > 0.4
 
 
 def test_the_member_that_grows_gets_its_own_plot_first():
     server = process(status="fail")
-    server.checks[1].member = "worker (4711)"
+    server.checks[1] = server.checks[1].replace(member="worker (4711)")
     tree = recording(server)
     members = tuple(Recording(name, tree.position, tree.series) for name in ("idle (4710)", "worker (4711)"))
     charts = charts_of(server, Recording("server", tree.position, tree.series, members=members), 400)
@@ -77,7 +77,7 @@ def test_descriptors_are_drawn_only_when_their_check_is_worth_a_look():
 
 def test_a_peak_between_samples_is_marked():
     server = process()
-    server.checks = [
+    server.checks[:] = [
         CheckResult(resource="memory", rule="peak", status=Status.FAIL, value=900 * MB, limit=800 * MB, message="")
     ]
     drawn = strokes(charts_of(server, recording(server), 400)[0])
@@ -96,8 +96,8 @@ def test_ticks_are_round_distinct_and_in_human_units():
     def labels(ticks):
         return [label for _, label in ticks]
 
-    assert labels(amount_ticks(Scale(1000.5 * MB, 1007.5 * MB), "memory")) == ["1,002 MB", "1,004 MB", "1,006 MB"]
-    assert labels(amount_ticks(Scale(0, 2.1 * GB), "memory"))[-2:] == ["1.5 GB", "2.0 GB"]
-    assert labels(amount_ticks(Scale(2.5, 5.5), "fds")) == ["3", "4", "5"]
+    assert labels(amount_ticks(Scale(1000.5 * MB, 1007.5 * MB), "bytes")) == ["1,002 MB", "1,004 MB", "1,006 MB"]
+    assert labels(amount_ticks(Scale(0, 2.1 * GB), "bytes"))[-2:] == ["1.5 GB", "2.0 GB"]
+    assert labels(amount_ticks(Scale(2.5, 5.5), "count")) == ["3", "4", "5"]
     assert labels(position_ticks(Scale(0, 7 * HOUR), "second")) == ["0 h", "2 h", "4 h", "6 h"]
     assert labels(position_ticks(Scale(1, 3), "round")) == ["1", "2", "3"]

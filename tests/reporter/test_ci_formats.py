@@ -138,7 +138,7 @@ def test_github_s_limits_are_kept_whatever_the_step_wrote_before(github, capsys)
 
 def test_a_process_that_ran_too_briefly_is_told_of_once():
     brief = process(status="inconclusive")
-    brief.checks += [brief.checks[1].model_copy(update={"resource": resource}) for resource in ("fds", "threads")]
+    brief.checks.extend([brief.checks[1].replace(resource=resource) for resource in ("fds", "threads")])
     (doubt,) = Outline(run(workload(status="inconclusive", processes=[brief]))).doubts
     assert doubt.title == "serve / server: growth of memory, descriptors and threads"
 
@@ -165,5 +165,5 @@ def test_a_failure_points_to_diagnose_where_that_would_help(judged, is_hinted):
 
 def test_a_pass_never_shows_a_rate_above_its_limit():
     noisy = process()
-    noisy.checks[1].value, noisy.checks[1].limit = 400, 100
+    noisy.checks[1] = noisy.checks[1].replace(value=400, limit=100)
     assert "| under 1.8 MB" in summary(Outline(run(workload(processes=[noisy]))))

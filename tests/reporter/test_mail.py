@@ -50,7 +50,7 @@ def test_the_subject_has_the_verdict_and_the_date_in_utc(mail, fields, subject):
 
 def test_both_parts_say_why_and_since_when_beside_the_failure(mail, tmp_path):
     for day, status in enumerate(["pass", "fail", "fail"]):
-        add_to_history(result := run(workload(status=status), day=day), tmp_path / "history.sqlite")
+        result = add_to_history(run(workload(status=status), day=day), tmp_path / "history.sqlite")
     message = mail(result)
     for body in (text_of(message), html_of(message)):
         assert FINDING.message in body

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.model.finding import Diagnosis
-from harness.model.result import TaskKind
+from harness.model.record import TaskKind
 from harness.pipeline.history import add_to_history
 from harness.reporter.write import write_reports
 from tests.support.awkward import awkward_run
@@ -85,7 +85,7 @@ def test_it_has_the_flame_graph_the_tasks_and_links_to_the_artifacts(opened, tmp
 
 def test_it_draws_each_figure_across_runs(opened, tmp_path):
     for day, status in enumerate(["pass", "pass", "fail"]):
-        add_to_history(result := run(workload(status=status), day=day), tmp_path / "history.sqlite")
+        result = add_to_history(run(workload(status=status), day=day), tmp_path / "history.sqlite")
     with opened(result) as page:
         assert "New in this run" in page.inner_text(".problem")
         assert "/compare/0001" in page.get_by_text("See the difference").get_attribute("href")

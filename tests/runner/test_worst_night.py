@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.runner import endings
-from harness.runner.secrets import Secrets
+from harness.targets import endings
+from harness.targets.secrets import Secrets
 from tests.support import cli
 from tests.support.cli import Run, client, run, server
 

@@ -12,7 +12,8 @@ import pytest
 from harness.sampler import gpu
 from harness.sampler.gpu import GpuReading, Gpus
 from harness.sampler.recorder import Recorder
-from harness.sampler.tree import open_tree
+from harness.sampler.sources.gpu import GpuSource
+from harness.sampler.trees import open_tree
 from tests.support import cli
 
 HAS_GPU = Gpus.open() is not None
@@ -67,7 +68,9 @@ def test_a_process_without_the_driver_open_is_not_charged_the_device_total(devic
 
 
 def test_samples_never_mix_totals_with_our_own_and_an_error_is_an_empty_cell(devices, tmp_path):
-    recorder = Recorder(tmp_path / "p.csv", gpus=Gpus.open())
+    source = GpuSource(Gpus.open())
+    source.can_block = False  # so that each answer is there before the next change
+    recorder = Recorder(tmp_path / "p.csv", sources=[source])
     recorder.begin(open_tree(os.getpid(), descend=False), time.monotonic())
     for listed in ({}, {}, {os.getpid(): 70}, pynvml.NVMLError(15), {os.getpid(): None}, {os.getpid(): 80}):
         devices[0].compute = listed

@@ -85,7 +85,7 @@ def test_the_state_at_the_stop_is_recorded_however_recent_the_last_sample(tmp_pa
     sampler, recorder = loop.Sampler(60, lambda: None), Recorder(tmp_path / "a.csv")
     sampler.add(recorder, ScriptedTree([100, 200]))
     sampler.end_round()
-    sampler.close(last_look=True)
+    sampler.close(last_sample=True)
     recorder.close()
     assert [row["memory_bytes"] for row in rows(tmp_path / "a.csv")] == ["100", "200"]
 

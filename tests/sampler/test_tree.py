@@ -11,7 +11,8 @@ import pytest
 from harness.model.names import compile_pattern
 from harness.model.units import MIB
 from harness.sampler import proc_tree, procfs
-from harness.sampler.tree import member_name, open_tree
+from harness.sampler.tree import member_name
+from harness.sampler.trees import open_tree
 from tests.support.cli import wait_for
 from tests.support.tools import require
 

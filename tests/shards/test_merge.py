@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from harness.model.result import Shard
+from harness.model.record import Shard
 from harness.shards.split import assign
 from harness.store.run_folder import load_result
 from tests.support.invoke import invoke

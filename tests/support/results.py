@@ -8,8 +8,9 @@ import numpy as np
 from harness.model.checks import DEFAULT_RULES, Checks, Rule
 from harness.model.finding import Finding
 from harness.model.names import file_name
+from harness.model.record import Commit, Control, Machine
 from harness.model.recording import Recording
-from harness.model.result import Commit, Control, Machine, ProcessResult, RunResult, WorkloadResult
+from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
 from harness.model.units import MB
 from harness.model.verdict import CheckResult, Line, Stats
@@ -126,14 +127,14 @@ def recording(of):
 
 
 def save(result, folder):
-    """Writes the run's folder, with samples."""
+    """Writes the run's folder, with samples, and enters their paths in `result`."""
     folder.mkdir(parents=True, exist_ok=True)
     taken = set()
     for each in result.workloads:
         taken.add(name := file_name(each.name, taken))
-        for member in each.processes:
+        for index, member in enumerate(each.processes):
             if member.samples is None and member.stats:
-                member.samples = f"{name}/{file_name(member.name)}.csv"
+                each.processes[index] = member = member.replace(samples=f"{name}/{file_name(member.name)}.csv")
                 write_samples(folder / member.samples, recording(member))
     save_result(folder, result)
     return folder

@@ -10,6 +10,16 @@ from contextlib import contextmanager, suppress
 NEVER = float("inf")
 _LONGEST_SLEEP_S = 3600.0  # poll takes no infinity
 
+# A cancelled CI job is killed after 7 s. Each wait therefore ends a fixed time after a signal to the harness,
+# whenever that comes, which leaves the rest for the report.
+STOPPED_AFTER_SIGNAL_S = 1.5
+SWEPT_AFTER_SIGNAL_S = 1.8
+TORN_DOWN_AFTER_SIGNAL_S = 3.0
+REPORTED_AFTER_SIGNAL_S = 5.5
+
+# Like Waiter.wait, but it raises when the workload breaks meanwhile.
+Wait = Callable[[Callable[[], object], float], bool]
+
 
 class Waiter:
     def __init__(self) -> None:
@@ -19,6 +29,10 @@ class Waiter:
         self._caller.setblocking(False)
         self._poll = select.poll()
         self._poll.register(self._calls, select.POLLIN)
+
+    @property
+    def report_deadline(self) -> float | None:
+        return None if self.signal is None else self.signalled_at + REPORTED_AFTER_SIGNAL_S
 
     def wake(self) -> None:
         with suppress(BlockingIOError):

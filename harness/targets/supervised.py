@@ -28,7 +28,7 @@ _CHUNK_BYTES = 1 << 16
 _MOST_DRAINED_BYTES = 2 << 20
 _TERMINAL_COLUMNS = 500  # so that programs do not wrap a marker
 
-Target = Literal["root", "group", "all"]
+Recipients = Literal["root", "group", "all"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Supervised:
         on_start: Callable[[int, int], None] | None = None,
     ) -> None:
         """`on_start` gets the ids of the command and of its supervisor. Raises OSError."""
-        self.failure: str | None = None  # why it could not be started, or was lost
+        self.start_error: str | None = None  # why it could not be started
+        self.is_lost = False  # something killed its supervisor
         self.exit_code: int | None = None  # set only when all of its output has been passed on
         self.usage: tuple[int, int] | None = None
         self.was_asked_to_stop = False  # before it exited
@@ -88,9 +89,9 @@ class Supervised:
 
     @property
     def has_ended(self) -> bool:
-        return self.exit_code is not None or self.failure is not None
+        return self.exit_code is not None or self.start_error is not None or self.is_lost
 
-    def signal(self, number: int, to: Target) -> None:
+    def signal(self, number: int, to: Recipients) -> None:
         self._send(signal=int(number), to=to)
 
     def survivors(self) -> list[str]:
@@ -152,7 +153,7 @@ class Supervised:
             self._drain()
             self.usage, self.was_asked_to_stop, self.exit_code = tuple(event["usage"]), event["asked"], event["exited"]
         elif "failed" in event:
-            self.failure = f"could not be started ({event['failed']})"
+            self.start_error = event["failed"]
         else:
             self.is_empty = True
         self._wake()
@@ -182,7 +183,7 @@ class Supervised:
             for process in [self._root, *self._root.children(recursive=True)] if self._root else ():
                 with suppress(psutil.Error):
                     process.kill()
-        self.failure = "lost its supervisor, which something killed"
+        self.is_lost = True
 
 
 def _inherited_descriptors() -> list[int]:

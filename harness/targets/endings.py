@@ -4,9 +4,9 @@ import signal
 from pathlib import Path
 
 from harness.model.units import plural
-from harness.runner.supervised import Launch, Supervised
-from harness.runner.waiting import signal_name
 from harness.sampler import procfs
+from harness.targets.supervised import Launch, Supervised
+from harness.targets.waiting import signal_name
 
 _SHELLS_CODE_FOR_A_KILL = 128 + signal.SIGKILL
 
@@ -22,11 +22,12 @@ def describe_ending(supervised: Supervised, launch: Launch) -> str:
         return f"was killed by {signal_name(-code)}" if code < 0 else f"exited with code {code}"
     if not launch.cwd.is_dir():
         return f"could not be started: there is no folder {launch.cwd}; check its cwd"
-    if "supervisor" in (supervised.failure or ""):
-        return str(supervised.failure)
+    if supervised.is_lost:
+        return "lost its supervisor, which something killed"
     program = launch.argv[0]
     place = f"in {launch.cwd}" if "/" in program else "on the PATH"
-    return f"{supervised.failure}; check that {program} is {place}, is executable and, if a script, starts with #!"
+    remedy = f"check that {program} is {place}, is executable and, if a script, starts with #!"
+    return f"could not be started ({supervised.start_error}); {remedy}"
 
 
 class OomCounter:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from harness.model.text import printable
-from harness.runner.endings import describe_ending
-from harness.runner.supervised import Launch, Supervised
+from harness.targets.endings import describe_ending
+from harness.targets.supervised import Launch, Supervised
+from harness.targets.waiting import Wait, Waiter
 
 _KEPT_BYTES = 2000
 
 
-class Errand(Supervised):
+class AuxiliaryCommand(Supervised):
     def __init__(self, launch: Launch, wake: Callable[[], None], log: Callable[[bytes], None] | None = None) -> None:
         self._launch = launch
         self._log = log
@@ -29,3 +30,13 @@ class Errand(Supervised):
         self._kept = (self._kept + data)[-_KEPT_BYTES:]
         if self._log:
             self._log(data)
+
+
+def run_auxiliary(launch: Launch, waiter: Waiter, wait: Wait, deadline: float) -> AuxiliaryCommand:
+    """To its end or to the deadline. Nothing of it is left afterwards."""
+    command = AuxiliaryCommand(launch, waiter.wake)
+    try:
+        wait(lambda: command.has_ended, deadline)
+    finally:
+        command.close()
+    return command

@@ -11,15 +11,14 @@ from pathlib import Path
 from harness.model.names import file_name
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.template import Command
-from harness.runner.secrets import Secrets
-from harness.runner.supervised import Launch
-from harness.runner.waiting import Waiter
+from harness.targets.secrets import Secrets
+from harness.targets.supervised import Launch
+from harness.targets.waiting import Waiter
 
-_OUR_SECRETS = ("HARNESS_SMTP_PASSWORD", "HARNESS_SMTP_URL")
 _MOST_ARTIFACTS = 200
 
 
-class Site:
+class Workspace:
     def __init__(self, plan: WorkloadPlan, folder: Path, waiter: Waiter) -> None:
         """`folder` is the workload's own, directly in the run's. Raises OSError."""
         self.plan = plan
@@ -42,7 +41,7 @@ class Site:
         return path.relative_to(self.folder.parent).as_posix()
 
     def launch(self, command: Command, process: ProcessPlan | None = None) -> Launch:
-        inherited = {name: value for name, value in os.environ.items() if name not in _OUR_SECRETS}
+        inherited = {name: value for name, value in os.environ.items() if name not in self.plan.withheld}
         written = {**self.plan.env, **(process.env if process else {})}
         env = {
             **inherited,

@@ -1,28 +1,14 @@
-"""`harness validate`: a plan, in words."""
+"""A plan, in words, for `harness validate`."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.model.errors import Mistake, ScenarioError
 from harness.model.plan import Plan, WorkloadPlan
 from harness.model.units import format_duration, plural
 from harness.reporter.terminal import Printer
 from harness.reporter.text import one_line
-from harness.scenario.load import load_plan
 
 
-def validate(paths: Sequence[Path], overrides: Mapping[str, str], only: Sequence[str]) -> None:
-    mistakes: list[Mistake] = []
-    for path in paths:
-        try:
-            _print_plan(path, load_plan(path, overrides, only))
-        except ScenarioError as error:
-            mistakes += error.mistakes
-    if mistakes:
-        raise ScenarioError(mistakes)
-
-
-def _print_plan(path: Path, plan: Plan) -> None:
+def print_plan(path: Path, plan: Plan) -> None:
     out = Printer()
     out.table(
         ("Workload", "Processes", "Length", "Note"),

@@ -1,0 +1,168 @@
+"""What happened in a run, without any verdict. Sizes are bytes, times seconds, and paths relative to its folder.
+
+Every later release must read what this one writes, so a new field needs a default.
+"""
+
+import re
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from harness.model.checks import Checks
+from harness.model.frozen import Frozen
+from harness.model.units import Axis
+from harness.model.version import RUN_FORMAT, VERSION
+
+Role = Literal["server", "client", "process"]  # "process" for watch and analyze
+
+
+class Machine(Frozen):
+    host: str
+    system: str  # "Linux 6.8.0 x86_64"
+    cpu: str
+    cores: int
+    memory_bytes: int
+    python: str
+    gpus: list[str] = []
+
+
+class Commit(Frozen):
+    sha: str
+    subject: str = ""
+    branch: str | None = None
+    dirty: bool = False
+    repository_url: str | None = None  # the web address, without credentials: https://github.com/org/repo
+
+
+class MailSettings(Frozen):
+    to: list[str] = []
+    sender: str | None = None
+    when: Literal["always", "failure"] = "always"
+
+
+class Shard(Frozen):
+    index: int  # from 1
+    count: int
+    all_workloads: list[str]  # of all shards together, in the scenario's order
+
+
+class Control(Frozen):
+    """`expect: fail`. With a `check` ("leak.memory.growth"), only that one counts."""
+
+    check: str | None = None
+
+
+def names_check(wanted: str, process: str, resource: str, rule: str) -> bool:
+    """Whether a control's "leak.memory.growth" means this check. It may stop short, and a name covers its replicas."""
+    names = {process, re.sub(r"-\d+$", "", process)}
+    endings = ["", f".{resource}", f".{resource}.{rule}", *([f".{rule}"] if rule == "open_files" else [])]
+    return any(wanted == name + ending for name in names for ending in endings)
+
+
+class TaskKind(Frozen):
+    """One row of the table of the hungriest kinds of Dask task."""
+
+    name: str
+    count: int
+    max_bytes: float  # the worker's highest memory during any of them
+    max_rise_bytes: float  # the largest difference between highest and lowest within one
+    mean_rise_bytes: float
+    max_gpu_bytes: float | None = None
+    overlapped: int = 0
+    failed: int = 0
+
+
+class Ending(StrEnum):
+    COMPLETED = "completed"
+    BROKE = "broke"
+    ABORTED = "aborted"  # at abort_above
+    INTERRUPTED = "interrupted"  # the harness was stopped or killed, or its shard was lost
+    SKIPPED = "skipped"
+
+
+class ProcessRecord(Frozen):
+    name: str
+    role: Role
+    command: str | None = None  # as written: values from the environment are not filled in
+    exit_code: int | None = None  # -N for signal N
+    error: str | None = None  # how it broke, as a sentence
+    samples: str | None = None
+    log: str | None = None
+    log_tail: str | None = None  # set when it broke
+    axis: Axis = "second"
+    restarts_each_round: bool = False
+    applied: Checks = Checks()
+    notes: list[str] = []
+
+
+class WorkloadFacts(Frozen):
+    """What a workload's record and its result have in common."""
+
+    name: str
+    ending: Ending = Ending.INTERRUPTED
+    ending_reason: str | None = None  # why it was skipped, broke or was aborted
+    description: str | None = None
+    control: Control | None = None
+    aborted: bool = False  # abort_above was reached, even if something broke after that
+    settings: str | None = None  # a digest of what was run and how; equal digests make figures comparable
+    duration_s: float | None = None
+    rounds: int | None = None  # completed
+    looks: int = 1  # how often it may be judged, for `duration: {min, max}`
+    step_logs: dict[str, str] = {}  # the end of the output of a "setup" or "teardown" that failed
+    artifacts: list[str] = []
+    tasks: list[TaskKind] = []
+    notes: list[str] = []  # leftovers, segments left in /dev/shm
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_1(cls, data: Any) -> Any:
+        """It had no ending, and wrote "pass" for a workload that ran whole."""
+        if not isinstance(data, dict) or "ending" in data or "status" not in data:
+            return data
+        if data["status"] in ("error", "skipped"):
+            ending = Ending.BROKE if data["status"] == "error" else Ending.SKIPPED
+        else:
+            ending = Ending.ABORTED if data.get("aborted") else Ending.COMPLETED
+        return data | {"ending": ending, "ending_reason": None if ending is Ending.COMPLETED else data.get("reason")}
+
+
+class WorkloadRecord(WorkloadFacts):
+    """The runner's only output."""
+
+    processes: list[ProcessRecord] = []
+
+
+class RunFacts(Frozen):
+    """What a run's record and its result have in common."""
+
+    format: int = RUN_FORMAT
+    harness_version: str = VERSION
+    id: str  # unique to this run
+    name: str
+    cadence: str | None = None
+    reason: str | None = None  # an error of the run as a whole: cut short, all skipped, a shard missing
+    description: str | None = None
+    started: datetime  # in UTC
+    duration_s: float | None = None
+    command: str | None = None  # repeats the run
+    scenario: str | None = None  # a digest of the whole plan, the same for all of its shards
+    vars: dict[str, str] = {}
+    strict: bool = False
+    cut_short: bool = False
+    signal: int | None = None  # that stopped it
+    machine: Machine | None = None
+    commit: Commit | None = None
+    ci_url: str | None = None
+    cost_cpu_share: float | None = None  # our own CPU time while sampling, as a share of one core
+    cost_memory_bytes: int | None = None
+    email: MailSettings | None = None
+    shard: Shard | None = None
+    notes: list[str] = []
+
+
+class RunRecord(RunFacts):
+    """progress.json."""
+
+    workloads: list[WorkloadRecord] = []

@@ -1,0 +1,1 @@
+"""Where signals come from, other than the process tree itself."""

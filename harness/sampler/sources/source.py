@@ -1,0 +1,34 @@
+"""What the recorder asks of a source."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from harness.model.plan import ProcessPlan
+from harness.model.signals import Signal
+from harness.sampler.tree import Notes
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The server or client for which a source is opened."""
+
+    plan: ProcessPlan
+    values: Mapping[str, str]  # for the slots of its templates
+
+
+class Answer(NamedTuple):
+    values: Mapping[str, float]  # by signal; one that is left out was not measured this time
+    retracts: bool = False  # the source's earlier values turned out to be wrong, and are erased
+
+
+class Source(Protocol):
+    signals: Sequence[Signal]
+    notes: Notes
+    can_block: bool  # it is then read in a thread of its own, and delays neither /proc nor abort_above
+
+    def read(self, pids: Collection[int], now: float) -> Answer:
+        """It is asked at each sample, unless it is still busy. `pids` are the tree's, and `now` is monotonic."""
+
+    def close(self) -> None:
+        """A read may still be under way."""

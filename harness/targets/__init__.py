@@ -1,0 +1,1 @@
+"""Where a command runs, and how it is started, followed and stopped there."""

@@ -1,0 +1,65 @@
+"""What the runner asks of the place where a server or client runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from harness.model.plan import ProcessPlan
+from harness.sampler.tree import Tree
+from harness.targets.supervised import Launch, Supervised
+from harness.targets.waiting import Wait
+from harness.targets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a target is given."""
+
+    plan: ProcessPlan
+    workspace: Workspace
+    take_output: Callable[[bytes], None]
+    measure: Callable[[Tree], None]  # starts to sample this tree
+    is_gone: Callable[[], bool]  # whether the sampler has seen that tree end
+
+
+class NotFound(Exception):
+    """There is no process to measure. The message is the rest of a sentence that starts with its name."""
+
+
+class Target(Protocol):
+    """One life of a server or client. Descriptions are the rest of a sentence that starts with its name."""
+
+    pid: int | None  # of the process that is measured, once that is known
+    supervised: Supervised | None  # the command that was started for it on this machine
+
+    def __init__(self, assignment: Assignment) -> None: ...
+
+    @staticmethod
+    def fits(plan: ProcessPlan) -> bool: ...
+
+    def start(self, launch: Launch) -> None:
+        """Raises OSError."""
+
+    def locate(self, wait: Wait) -> None:
+        """Returns once it is being measured. Raises NotFound."""
+
+    @property
+    def has_ended(self) -> bool:
+        """And all of its output has been passed on."""
+
+    @property
+    def usage(self) -> tuple[int, int] | None:
+        """The peak RSS and the faults of what was measured, where its exit tells them."""
+
+    def describe_crash(self) -> str | None:
+        """None unless its command could not start, or ended with an exit code that the plan does not allow."""
+
+    def describe_early_end(self) -> str: ...
+
+    def ask_to_stop(self) -> None: ...
+
+    def await_stop(self, deadline: float) -> list[str]:
+        """Kills it at the deadline. Returns notes for the report."""
+
+    def notes_on_leftovers(self) -> list[str]:
+        """What still runs after all of our own descendants have been ended."""
