@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from harness.analyzer.curve import Series, by_round, measured
-from harness.analyzer.growth import Setting, check_growth
+from harness.analyzer.growth.members import lasting_members
+from harness.analyzer.growth.rule import Setting, check_growth
 from harness.analyzer.limits import check_mean_max, check_open_files, check_peak, nothing_to_judge, result
-from harness.analyzer.members import lasting_members
+from harness.analyzer.series import Series, by_round, measured
 from harness.analyzer.warmup import first_after_warmup
 from harness.model.checks import Checks, Rule, Warmup
 from harness.model.columns import OPEN_FILES
@@ -17,22 +17,30 @@ from harness.model.verdict import CheckResult, Judgement, Stats
 
 
 def judge(
-    recording: Recording, checks: Checks, *, machine_memory_bytes: int | None = None, looks: int = 1
+    recording: Recording,
+    checks: Checks,
+    *,
+    machine_memory_bytes: int | None = None,
+    looks: int = 1,
+    floor: float | None = None,
 ) -> Judgement:
-    """`looks` is how often this recording may be judged as it gets longer; each look then needs more evidence."""
+    """`looks` is how often this recording may be judged as it gets longer; each time then needs more evidence.
+
+    `floor` is the growth that is too small to matter, in place of each signal's own.
+    """
     stats = {
         key: _stats(recording, series, checks.warmup)
         for key in (*RESOURCES, "rss")
         if (series := measured(recording, key))
     }
-    results = (_check(recording, rule, checks, machine_memory_bytes, looks) for rule in checks.rules)
+    results = (_check(recording, rule, checks, machine_memory_bytes, looks, floor) for rule in checks.rules)
     return Judgement(stats=stats, checks=[check for check in results if check is not None])
 
 
 def needs_longer(recording: Recording, checks: Checks, *, looks: int) -> bool:
     """Whether a growth check has yet to pass. A failing one counts too: any rise may be a cache that will fill."""
     growth = (rule for rule in checks.rules if rule.name == "growth")
-    results = (_check(recording, rule, checks, None, looks, brief=True) for rule in growth)
+    results = (_check(recording, rule, checks, None, looks, None, brief=True) for rule in growth)
     return any(check and check.status is not Status.PASS and not check.nothing_to_judge for check in results)
 
 
@@ -55,7 +63,14 @@ def _warmup(recording: Recording, series: Series, warmup: Warmup) -> int | None:
 
 
 def _check(
-    recording: Recording, rule: Rule, checks: Checks, machine_memory: int | None, looks: int, *, brief: bool = False
+    recording: Recording,
+    rule: Rule,
+    checks: Checks,
+    machine_memory: int | None,
+    looks: int,
+    floor: float | None,
+    *,
+    brief: bool = False,
 ) -> CheckResult | None:
     counts_files = rule.name == "open_files"
     series = measured(recording, f"{OPEN_FILES}{rule.pattern}" if counts_files else rule.resource)
@@ -79,7 +94,13 @@ def _check(
         return _all_warmup(recording, rule, series, checks.warmup)
     since = float(series.position[first]) if first else -np.inf
     members = [] if recording.restarts_each_round else list(lasting_members(recording, rule.resource, since))
-    setting = Setting(recording.axis, recording.restarts_each_round, looks, _ceiling(rule, checks, machine_memory))
+    setting = Setting(
+        recording.axis,
+        recording.restarts_each_round,
+        looks,
+        floor or rule.signal.floor,
+        _ceiling(rule, checks, machine_memory),
+    )
     check = check_growth(rule, series.after(first), members, setting, brief=brief)
     if check.warmup_end is not None and (settled := _warmup(recording, series, checks.warmup)) is not None:
         # The fit may start later than the curve settled, only because it is surest there.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.analyzer.curve import Series
+from harness.analyzer.series import Series
 from harness.model.checks import Rule
 from harness.model.status import Status
 from harness.model.units import format_number, plural

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.analyzer.curve import Series
+from harness.analyzer.series import Series
 from harness.model.checks import Warmup
 from harness.model.recording import Floats
 

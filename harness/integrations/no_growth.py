@@ -29,20 +29,20 @@ _SAMPLES = 32  # at the first look. Each later look has twice the calls, and is 
 _LOOKS = 11
 # What fixtures and mocks keep for each call stays under this.
 _ALLOWED_BYTES = 250
-# Collected and trimmed, these curves are far quieter than a running program's. Magnified, a growth of
-# 125 KB in all reaches the rule's floor, so a slow function needs fewer calls.
-_MAGNIFICATION = 8
+# Collected and trimmed, these curves are far quieter than a running program's. With a lower floor, a slow function
+# needs fewer calls.
+_FLOOR_BYTES = 125 * KB
 _RUNAWAY_BYTES = 2 * GIB
 
 
-class _Curve(NamedTuple):
+class _Quantity(NamedTuple):
     resource: str
     must_see: float  # a pass counts only once it would have caught this much a call
     most: float  # growth at which a failing curve ends the test early, before the leak does harm
 
 
-class _Verdict(NamedTuple):
-    curve: _Curve
+class _Appraisal(NamedTuple):
+    curve: _Quantity
     status: Status
     rate: float
     is_sharp: bool
@@ -85,10 +85,10 @@ class _Trial:
         self._heap = Heap()
         spare_fds = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - (read_own().fds or 0)
         self._curves = (
-            _Curve("memory", 2 * KB, 256 * MB),  # the live heap
-            _Curve("memory", 2 * KB, 256 * MB),  # resident memory, which also has what bypasses malloc
-            _Curve("fds", 1, min(256, spare_fds / 2) if spare_fds > 0 else 256),
-            _Curve("threads", 1, 256),
+            _Quantity("memory", 2 * KB, 256 * MB),  # the live heap
+            _Quantity("memory", 2 * KB, 256 * MB),  # resident memory, which also has what bypasses malloc
+            _Quantity("fds", 1, min(256, spare_fds / 2) if spare_fds > 0 else 256),
+            _Quantity("threads", 1, 256),
         )
         self._calls = 0
         self._samples: list[tuple[int, np.ndarray]] = []
@@ -118,7 +118,7 @@ class _Trial:
                 return
             if has_run_away:
                 raise AssertionError(
-                    self._describe([_Verdict(self._curves[0], Status.FAIL, max(grown) / self._calls, True)])
+                    self._describe([_Appraisal(self._curves[0], Status.FAIL, max(grown) / self._calls, True)])
                 )
             if is_last:
                 return self._settle_for_less(verdicts)
@@ -127,7 +127,7 @@ class _Trial:
                 if len(self._samples) > 2 * _SAMPLES:
                     self._samples, gap = self._samples[::2], gap * 2
 
-    def _settle_for_less(self, verdicts: list[_Verdict]) -> None:
+    def _settle_for_less(self, verdicts: list[_Appraisal]) -> None:
         """A curve that wanders without a clear rise passes, if even so it rises by less than we promise to see."""
         __tracebackhide__ = True
         heap, resident, *counts = verdicts
@@ -151,14 +151,14 @@ class _Trial:
         growth: np.ndarray = self._samples[-1][1] - self._samples[0][1]
         return growth
 
-    def _judge(self) -> list[_Verdict]:
+    def _judge(self) -> list[_Appraisal]:
         position = np.array([calls for calls, _ in self._samples], dtype=float)
         columns = np.array([values for _, values in self._samples]).T
         verdicts = [_judge_curve(curve, position, values) for curve, values in zip(self._curves, columns, strict=True)]
         self._ours[:2] = (self._measure() - self._samples[-1][1])[:2]
         return verdicts
 
-    def _describe(self, failed: list[_Verdict]) -> str:
+    def _describe(self, failed: list[_Appraisal]) -> str:
         rates = {verdict.curve.resource: verdict.rate for verdict in reversed(failed)}
         growth = (
             f"{SIGNALS[name].label} by {SIGNALS[name].amount(rate)} a call" for name, rate in reversed(rates.items())
@@ -166,13 +166,12 @@ class _Trial:
         return f"It keeps growing: {', '.join(growth)}, over {plural(self._calls, 'call')}."
 
 
-def _judge_curve(curve: _Curve, position: np.ndarray, values: np.ndarray) -> _Verdict:
-    scale, allowed = (_MAGNIFICATION, _ALLOWED_BYTES) if curve.resource == "memory" else (1, 0)
-    rule = Rule(resource=curve.resource, name="growth", limit=allowed * scale, per="call")
-    recording = Recording("call", position, {curve.resource: values * scale}, axis="call")
-    (check,) = judge(recording, Checks(rules=(rule,)), looks=_LOOKS).checks
-    rate = (check.value or 0) / scale
+def _judge_curve(curve: _Quantity, position: np.ndarray, values: np.ndarray) -> _Appraisal:
+    floor, allowed = (_FLOOR_BYTES, _ALLOWED_BYTES) if curve.resource == "memory" else (None, 0)
+    rule = Rule(resource=curve.resource, name="growth", limit=allowed, per="call")
+    recording = Recording("call", position, {curve.resource: values}, axis="call")
+    (check,) = judge(recording, Checks(rules=(rule,)), looks=_LOOKS, floor=floor).checks
     highest = check.detectable if check.status is Status.PASS else check.interval and check.interval[1]
     # Half, so that a leak of the promised size is well clear of the edge.
-    is_sharp = isinstance(highest, float) and highest / scale <= curve.must_see / 2
-    return _Verdict(curve, check.status, rate, is_sharp)
+    is_sharp = isinstance(highest, float) and highest <= curve.must_see / 2
+    return _Appraisal(curve, check.status, check.value or 0, is_sharp)

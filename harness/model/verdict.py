@@ -1,12 +1,17 @@
 """What the analyzer says about one recording."""
 
-from typing import Self
+from typing import Literal, Self
 
 from harness.model.checks import Origin, RuleName
 from harness.model.frozen import Frozen
 from harness.model.signals import AboutResource
 from harness.model.status import Status
 from harness.model.units import Axis
+
+# What a rise has to meet to be a leak. docs/growth.md explains each.
+Criterion = Literal["matters", "new_high", "goes_on", "kept", "clear", "not_slowing"]
+# What settled a growth check: the criterion that was not met, or one of the other ways.
+Decider = Criterion | Literal["all_met", "staircase", "limit", "too_short"]
 
 
 class Stats(Frozen):
@@ -48,6 +53,7 @@ class CheckResult(AboutResource):
 
     # growth: value, limit, interval and detectable are rates `per` this unit
     per: Axis | None = None
+    decided_by: Decider | None = None
     interval: tuple[float, float] | None = None
     detectable: float | None = None
     member: str | None = None  # the member of the tree that the verdict is about; `fit` is then on its curve

@@ -1,17 +1,11 @@
-"""A series made ready for the growth rule: evenly spaced, bounded in length, and by the round if it has rounds."""
+"""The measured samples of one signal, by themselves and by the round."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analyzer.growth import tuning
 from harness.model.recording import Floats, Recording
-from harness.model.units import Axis
-
-# Fewer cannot show a rise, that it goes on, and its noise. A round is worth more than a sample: it is the same work.
-MIN_ROUNDS = 8
-MIN_SAMPLES = 15
-# Longer series are reduced to medians of equal cells, so that judging takes the same time however long the run.
-CELLS = 600
 
 
 @dataclass(frozen=True)
@@ -29,26 +23,6 @@ class Series:
         return Series(self.position[first:], self.values[first:], None if self.rounds is None else self.rounds[first:])
 
 
-@dataclass(frozen=True)
-class Curve:
-    values: Floats  # evenly spaced along `unit`
-    position: Floats  # of each value, on the recording's axis
-    unit: Axis
-    length: float  # from the first value to the last, in `unit`
-    count: int  # of the samples or rounds behind it
-
-    @property
-    def span(self) -> float:
-        return float(self.position[-1] - self.position[0])
-
-    @property
-    def needed(self) -> int:
-        return MIN_ROUNDS if self.unit == "round" else MIN_SAMPLES
-
-    def position_at(self, share: float) -> float:
-        return float(np.interp(share, np.linspace(0, 1, len(self.position)), self.position))
-
-
 def measured(recording: Recording, key: str) -> Series | None:
     values = recording.series.get(key)
     if values is None:
@@ -60,14 +34,6 @@ def measured(recording: Recording, key: str) -> Series | None:
     if known.all():
         return Series(recording.position, values, rounds)
     return Series(recording.position[known], values[known], None if rounds is None else rounds[known])
-
-
-def make_curve(series: Series, axis: Axis, *, peaks: bool = False) -> Curve:
-    """With enough rounds, one point of each; with `peaks`, its highest."""
-    rounds = by_round(series, peaks=peaks)
-    if rounds is not None and rounds.rounds is not None and (peaks or axis == "round" or len(rounds) >= MIN_ROUNDS):
-        return _evenly(rounds.rounds, rounds, "round")
-    return _evenly(series.position, series, axis)
 
 
 def by_round(series: Series, *, peaks: bool) -> Series | None:
@@ -98,19 +64,5 @@ def rounds_per_position(series: Series) -> float | None:
 
 
 def _unsteadiness(points: Floats) -> float:
-    changes = np.diff(points[len(points) // 4 : -1])
+    changes = np.diff(points[int(len(points) * tuning.UNSTEADY_ROUNDS) : -1])
     return float(np.abs(changes - np.median(changes)).mean()) if len(changes) else 0.0
-
-
-def _evenly(along: Floats, series: Series, unit: Axis) -> Curve:
-    values, position = series.values, series.position
-    count = int(np.count_nonzero(np.diff(along))) + 1
-    if (cell := len(values) // CELLS) > 1:
-        whole = len(values) // cell * cell
-        along, position = (axis[:whole].reshape(-1, cell).mean(axis=1) for axis in (along, position))
-        values = np.median(values[:whole].reshape(-1, cell), axis=1)
-    along = along - along[0]
-    # The nearest sample, since a blend of two would fill in the troughs. The nudge settles ties alike at any offset.
-    grid = np.linspace(0, along[-1], min(count, len(values)))
-    nearest = np.floor(np.interp(grid, along, np.arange(len(along))) + 0.499).astype(int)
-    return Curve(values[nearest], np.interp(grid, along, position), unit, float(along[-1]), count)

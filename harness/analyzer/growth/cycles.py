@@ -2,32 +2,27 @@
 
 import numpy as np
 
+from harness.analyzer.growth import tuning
 from harness.model.recording import Floats
-
-# One period on, the curve differs from itself by less than this share of the most that it does in between.
-_REPEATS = 0.4
-# The first search compares about this many points at about half as many lags, whatever the curve's length.
-_SEARCH_POINTS = 160
-_FEWEST_POINTS = 16
 
 
 def find_period(y: Floats) -> float | None:
     """In samples, and not a whole number of them: an error in the period adds up, and would read as a trend."""
-    if len(y) < _FEWEST_POINTS:
+    if len(y) < tuning.CYCLE_FEWEST_POINTS:
         return None
-    stride = -(-len(y) // _SEARCH_POINTS)
+    stride = -(-len(y) // tuning.CYCLE_SEARCH_POINTS)
     lags = np.arange(1.0, len(y) // 2 + 1, stride)
     mismatch = _mismatch(y, lags, stride)
-    if mismatch.max() < 1e-3:
+    if mismatch.max() < tuning.CYCLE_LEAST_MISMATCH:
         return None
-    contrast = mismatch / np.maximum(np.maximum.accumulate(mismatch), 1e-9)
-    if contrast.min() > _REPEATS:
+    contrast = mismatch / np.maximum(np.maximum.accumulate(mismatch), tuning.TINY)
+    if contrast.min() > tuning.CYCLE_REPEATS:
         return None
     # Multiples of the period fit too: take the first dip that is about as deep as the deepest.
-    best = int(np.argmax(contrast <= contrast.min() + 0.1))
+    best = int(np.argmax(contrast <= contrast.min() + tuning.CYCLE_AS_DEEP))
     while best + 1 < len(lags) and mismatch[best + 1] < mismatch[best]:
         best += 1
-    near = np.clip(lags[best] + np.linspace(-stride, stride, 21), 2, (len(y) - 1) / 2)
+    near = np.clip(lags[best] + np.linspace(-stride, stride, tuning.CYCLE_FINE_LAGS), 2, (len(y) - 1) / 2)
     return float(near[_mismatch(y, near, 1).argmin()])
 
 

@@ -1,21 +1,12 @@
-"""Straight lines through a stretch of a view, and how sure their slopes are."""
+"""Straight lines through a part of a view, and how sure their slopes are."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harness.analyzer.growth import tuning
 from harness.model.recording import Floats
-
-# A step may take this share of the run, as when a heap expands or a model is loaded.
-STEP_WIDTH = 0.06
-# It is taken out of a fit only if that leaves less than this share of the variance, which noise hardly ever does.
-_STEP_LEAVES = 0.33
-# Among few points noise does, so there the step has to be as unlikely as this.
-_STEP_BY_LUCK = 0.005
-_STEP_MIN_POINTS = 6
-# Swings that remember their past count as fewer points, but never as fewer than this in a whole run.
-_FEWEST_INDEPENDENT = 6
 
 
 @dataclass(frozen=True)
@@ -43,20 +34,23 @@ def fit_line_past_step(x: Floats, y: Floats) -> Fit:
     """One slope for the parts before and after the one step that explains most, if any does."""
     line = fit_line(x, y)
     count = len(x)
-    if count < _STEP_MIN_POINTS or line.scatter == 0:
+    if count < tuning.STEP_FEWEST_POINTS or line.scatter == 0:
         return line
-    gap = int(STEP_WIDTH * (count - 1) / (x[-1] - x[0]) + 0.25)
+    gap = int(tuning.STEP_WIDTH * (count - 1) / (x[-1] - x[0]) + tuning.STEP_GAP_ROUNDING)
     residual = y - line.intercept - line.rate * x
-    sums = np.zeros((6, count + 1))
-    sums[:, 1:] = np.cumsum([np.ones(count), x, residual, x * x, x * residual, residual * residual], axis=1)
+    terms = [np.ones(count), x, residual, x * x, x * residual, residual * residual]
+    sums = np.zeros((len(terms), count + 1))
+    sums[:, 1:] = np.cumsum(terms, axis=1)
     xx = xy = yy = np.zeros(count + 1 - gap)
     for n, sx, sy, sxx, sxy, syy in (sums[:, : count + 1 - gap], sums[:, -1:] - sums[:, gap:]):
         n = np.maximum(n, 1)
         xx, xy, yy = xx + sxx - sx * sx / n, xy + sxy - sx * sy / n, yy + syy - sy * sy / n
     left = yy - xy * xy / xx
     cut = int(left.argmin())
-    freedom = count - gap - 4  # two levels, the slope, and the place of the step
-    if freedom < 1 or left[cut] > (residual @ residual) * min(_STEP_LEAVES, _STEP_BY_LUCK ** (2 / freedom)):
+    freedom = count - gap - tuning.STEP_PARAMETERS
+    if freedom < 1:
+        return line
+    if left[cut] > (residual @ residual) * min(tuning.STEP_LEAVES, tuning.STEP_BY_LUCK ** (2 / freedom)):
         return line
     rate = line.rate + float(xy[cut] / xx[cut])
     before, after = slice(cut), slice(cut + gap, None)
@@ -73,10 +67,11 @@ def _fit(x: Floats, y: Floats, rate: float, spread: float, freedom: int) -> Fit:
     intercept = float(level.mean())
     residual = level - intercept
     squares, count = float(residual @ residual), len(x)
-    memory = float(residual[1:] @ residual[:-1]) / squares if squares else 0.0
-    memory += (2 + 4 * max(memory, 0)) / count  # fitting a line to few points hides this much of it
-    independent = count * (1 - memory) / (1 + memory) if memory > 0 else count
-    inflation = count / max(independent, min(count, _FEWEST_INDEPENDENT * (x[-1] - x[0])))
+    correlation = float(residual[1:] @ residual[:-1]) / squares if squares else 0.0
+    always, in_proportion = tuning.CORRELATION_BIAS
+    correlation += (always + in_proportion * max(correlation, 0)) / count
+    independent = count * (1 - correlation) / (1 + correlation) if correlation > 0 else count
+    inflation = count / max(independent, min(count, tuning.FEWEST_INDEPENDENT * (x[-1] - x[0])))
     scatter = math.sqrt(squares / max(freedom, 1))
     return Fit(x, y, rate, intercept, scatter, math.sqrt(inflation / spread), freedom, float(x[0]))
 
@@ -85,10 +80,11 @@ def sigmas(rate: float, error: float, freedom: int) -> float:
     """Student's t as the normal deviate that is as unlikely (Wallace's approximation)."""
     if rate <= 0 or freedom < 1:
         return 0.0
-    return math.sqrt((freedom - 0.5) * math.log1p((rate / max(error, rate * 1e-6)) ** 2 / freedom))
+    t = rate / max(error, rate * tuning.LEAST_ERROR)
+    return math.sqrt((freedom - tuning.WALLACE_OFFSET) * math.log1p(t**2 / freedom))
 
 
 def half_interval(error: float, freedom: int) -> float:
-    """Half the width of the 95% interval: the inverse of `sigmas` at 1.96."""
+    """Half the width of the 95% interval: the inverse of `sigmas`."""
     freedom = max(freedom, 2)
-    return error * math.sqrt(freedom * math.expm1(1.96**2 / (freedom - 0.5)))
+    return error * math.sqrt(freedom * math.expm1(tuning.Z_95**2 / (freedom - tuning.WALLACE_OFFSET)))

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.analyzer.curve import Series, measured
+from harness.analyzer.growth import tuning
+from harness.analyzer.series import Series, measured
 from harness.model.recording import Floats, Recording
-
-_MOST_OF_THE_RUN = 0.6
 
 
 def lasting_members(tree: Recording, resource: str, since: float) -> Iterator[tuple[str, Series]]:
@@ -19,7 +18,7 @@ def lasting_members(tree: Recording, resource: str, since: float) -> Iterator[tu
     departures = _departures(members)
     for member in members:
         series = measured(member, resource)
-        if series is None or np.ptp(series.position) < _MOST_OF_THE_RUN * np.ptp(tree.position):
+        if series is None or np.ptp(series.position) < tuning.MEMBER_LASTS * np.ptp(tree.position):
             continue
         if resource == "memory":
             series = replace(series, values=_without_inheritance(series, departures))
