@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from harness.cli.options import check_options, out_option
-from harness.importers.source import FILE_FORMATS, Hints
+from harness.importers.source import Hints
 from harness.model.units import SIZE_UNITS
 
 if TYPE_CHECKING:
@@ -27,10 +27,13 @@ def _unit(_context: click.Context, _option: click.Parameter, text: str | None) -
     "--format",
     "file_format",
     metavar="NAME",
-    type=click.Choice(FILE_FORMATS, case_sensitive=False),
-    help=f"One of {', '.join(FILE_FORMATS)}. Default: found from the content.",
+    help="Such as docker-stats, pidstat, jvm-gc, massif or table. Default: found from the content.",
 )
-@click.option("--column", metavar="NAME", help="The table's memory column, where several fit.")
+@click.option("--pattern", metavar="REGEX", help="Read any log. It has a group memory, and may have time and series.")
+@click.option("--column", "columns", metavar="NAME", multiple=True, help="A column or series to judge. Repeatable.")
+@click.option("--series", metavar="NAME|none", multiple=True, help="A column that tells the processes apart.")
+@click.option("--time", metavar="NAME|none", help="The column of times; with none, judge by the sample.")
+@click.option("--clock", type=click.Choice(["hh:mm", "mm:ss"]), help="What a time such as 00:10 is.")
 @click.option("--unit", metavar="UNIT", callback=_unit, help="The unit of a table's bare numbers, such as MiB.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 could be either.")
 @check_options
@@ -39,7 +42,11 @@ def command(
     out: Path | None,
     as_json: bool,
     file_format: str | None,
-    column: str | None,
+    pattern: str | None,
+    columns: tuple[str, ...],
+    series: tuple[str, ...],
+    time: str | None,
+    clock: Literal["hh:mm", "mm:ss"] | None,
     unit: float | None,
     decimal: Literal[".", ","] | None,
     checks: "Checks",
@@ -48,11 +55,14 @@ def command(
 
     \b
     Examples:
-      harness analyze mprofile_*.dat
+      harness analyze docker-stats.log
+      harness analyze app.log --pattern 'RSS: (?P<memory>\\d+MB)'
       harness analyze massif.out --mean-max 100MB --warmup 50% --trim 5%
       harness analyze grafana.csv --column api-server
     """
     from harness.cli.output import present
     from harness.pipeline.analyze import analyze
 
-    return present(analyze(files, checks, file_format, Hints(column, unit, decimal), out), as_json=as_json)
+    hints = Hints(columns, unit, decimal, time, series, clock, pattern)
+    outcome = analyze(files, checks, file_format and file_format.lower(), hints, out)
+    return present(outcome, as_json=as_json, opening=outcome.run.description)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.importers.assemble import assemble
-from harness.importers.source import bad_line, quoted, read_text
+from harness.importers.importer import Contents, Importer, InputFile
+from harness.importers.source import bad_line, line_at, quoted, read_text
 from harness.model.errors import InputError
 from harness.model.recording import Recording
 from harness.model.units import Axis
@@ -15,15 +16,19 @@ _FIELD = re.compile(r"^[ \t]*(time|mem_heap_B)=(.*)\n", re.MULTILINE)
 _AXES: dict[str, tuple[Axis, float]] = {"i": ("instruction", 1), "ms": ("second", 0.001), "B": ("byte", 1)}
 
 
-def is_massif(text: str) -> bool:
-    return bool(re.search(r"^\s*time_unit: ", text[:100_000], re.MULTILINE))
+def _recognises(file: InputFile) -> bool:
+    return bool(re.search(r"^[ \t]*time_unit: ", file.head, re.MULTILINE))
+
+
+def _read(file: InputFile) -> Contents:
+    return Contents([_parse(file.path, file.text)], "massif's output: memory from mem_heap_B.")
 
 
 def read_massif(path: Path) -> Recording:
-    return parse_massif(path, read_text(path))
+    return _parse(path, read_text(path))
 
 
-def parse_massif(path: Path, text: str) -> Recording:
+def _parse(path: Path, text: str) -> Recording:
     unit = re.search(r"^\s*time_unit: *(\S+)", text, re.MULTILINE)
     if not unit or unit[1] not in _AXES:
         raise InputError(f"{path} is not massif's output: it has no line `time_unit:` with i, ms or B.")
@@ -33,7 +38,7 @@ def parse_massif(path: Path, text: str) -> Recording:
     for field in _FIELD.finditer(text):
         is_time = field[1] == "time"
         if not re.fullmatch(r"[0-9]{1,19}", field[2].strip()) or len(times) - len(sizes) != (not is_time):
-            line = text.count("\n", 0, field.start()) + 1
+            line = line_at(text, field.start())
             raise bad_line(path, line, f"{quoted(field[0].strip())} is damaged or out of place. Record it again.")
         (times if is_time else sizes).append(int(field[2]))
     if not sizes:
@@ -43,3 +48,6 @@ def parse_massif(path: Path, text: str) -> Recording:
     axis, scale = _AXES[unit[1]]
     position = np.array(times[: len(sizes)], dtype=float) * scale
     return assemble(path.name, axis, position, {"memory": np.array(sizes, dtype=float)}, notes=[note], from_zero=False)
+
+
+IMPORTER = Importer("massif", _recognises, _read)

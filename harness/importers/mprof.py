@@ -2,14 +2,13 @@
 
 import re
 from array import array
-from pathlib import Path
 
 import numpy as np
 
 from harness.importers.assemble import assemble
-from harness.importers.source import bad_line, quoted
+from harness.importers.importer import Contents, Importer, InputFile
+from harness.importers.source import bad_line, line_at, quoted
 from harness.model.errors import InputError
-from harness.model.recording import Recording
 from harness.model.units import MIB
 
 _LINE = re.compile(r"^[ \t]*(CMDLINE|MEM)\b(.*)(\n?)", re.MULTILINE)
@@ -17,11 +16,12 @@ _NUMBER = r"(-?\d{1,15}(?:[.,]\d+)?)"
 _SAMPLE = re.compile(rf"[\s;,]+{_NUMBER}[\s;,]+{_NUMBER}[\s;,]*")
 
 
-def is_mprof(text: str) -> bool:
-    return bool(re.search(r"^\s*(?:CMDLINE\s|MEM[ \t;,]+\d[\d.,]*[ \t;,]+\d)", text[:100_000], re.MULTILINE))
+def _recognises(file: InputFile) -> bool:
+    return bool(re.search(r"^[ \t]*(?:CMDLINE\s|MEM[ \t;,]+\d[\d.,]*[ \t;,]+\d)", file.head, re.MULTILINE))
 
 
-def parse_mprof(path: Path, text: str) -> list[Recording]:
+def _read(file: InputFile) -> Contents:
+    path, text = file.path, file.text
     runs = [array("d")]
     for line in _LINE.finditer(text):
         if line[1] == "CMDLINE":
@@ -32,7 +32,7 @@ def parse_mprof(path: Path, text: str) -> list[Recording]:
             if size >= 0 and not cut_short:  # -1 is its word for a process that it could not read
                 runs[-1].extend((size * MIB, time))
         elif line[3] and "CMDLINE" not in line[2]:
-            number = text.count("\n", 0, line.start()) + 1
+            number = line_at(text, line.start())
             raise bad_line(path, number, f"{quoted(line[0].strip())} is not `MEM size time`. Correct or delete it.")
         elif line[3]:  # a run that was killed in mid-line, and the next one appended
             runs.append(array("d"))
@@ -41,7 +41,11 @@ def parse_mprof(path: Path, text: str) -> list[Recording]:
         raise InputError(f"{path} has no MEM lines, so there is nothing to judge. Record it with `mprof run`.")
     notes = ["Memory is mprof's MEM: resident memory, unless it was run with another backend."]
     names = [path.name] if len(tables) == 1 else [f"{path.name} (run {run + 1})" for run in range(len(tables))]
-    return [
+    recordings = [
         assemble(name, "second", table[:, 1], {"memory": table[:, 0]}, notes=notes)
         for name, table in zip(names, tables, strict=True)
     ]
+    return Contents(recordings, "mprof's data: memory and time from the MEM lines, in MiB.")
+
+
+IMPORTER = Importer("mprof", _recognises, _read)

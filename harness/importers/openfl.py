@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from harness.importers.assemble import assemble, groups_of, runs_of
-from harness.importers.quantities import is_missing
-from harness.importers.source import bad_line
+from harness.importers.importer import Contents, Importer, InputFile
+from harness.importers.source import bad_line, line_at
+from harness.importers.tabular.quantities import is_missing
 from harness.model.errors import InputError
-from harness.model.recording import Recording
 from harness.model.units import MIB
 
 _BETWEEN = re.compile(r"[^{]*")
@@ -22,22 +22,26 @@ _PRINTED = re.compile(r"Round\s+(\d+):\s+Memory\s+usage:\s+\{([^{}]*)\}")
 Record = tuple[str, float, float]  # origin, round, MiB
 
 
-def is_openfl(text: str) -> bool:
-    return bool(re.search(r'"process_memory"\s*:', text[:100_000])) or "'process_memory':" in text
+def _recognises(file: InputFile) -> bool:
+    return bool(re.search(r'"process_memory"\s*:', file.head) and "round_number" in file.head) or (
+        "'process_memory':" in file.text
+    )
 
 
-def parse_openfl(path: Path, text: str) -> list[Recording]:
+def _read(file: InputFile) -> Contents:
+    path, text = file.path, file.text
     records = list(_printed(path, text) if "'process_memory':" in text else _stored(path, text))
     if not records:
         raise InputError(f"{path} has no whole record with process_memory and round_number.")
     origins, rounds, sizes = zip(*records, strict=True)
     position, series = np.array(rounds), {"memory": np.array(sizes) * MIB}
     notes = ["Memory is OpenFL's process_memory: the participant's resident memory, without its children."]
-    return [
+    recordings = [
         assemble(name, "round", position, series, rows=run, notes=notes)
         for origin, rows in groups_of(origins).items()
         for name, run in runs_of(origin, position, rows).items()
     ]
+    return Contents(recordings, "OpenFL's log: memory from process_memory, in MiB, by the round.")
 
 
 def _printed(path: Path, text: str) -> Iterator[Record]:
@@ -63,4 +67,7 @@ def _stored(path: Path, text: str) -> Iterator[Record]:
             raise bad_line(path, error.lineno, f"not JSON ({error.msg}). Correct or delete the record.") from None
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
             problem = "this record lacks a number for process_memory or round_number. Correct or delete it."
-            raise bad_line(path, text.count("\n", 0, start) + 1, problem) from None
+            raise bad_line(path, line_at(text, start), problem) from None
+
+
+IMPORTER = Importer("openfl", _recognises, _read)

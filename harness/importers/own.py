@@ -7,12 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.importers import table
 from harness.importers.assemble import Rows, assemble, groups_of, runs_of
-from harness.importers.grid import Grid, read_grid
-from harness.importers.quantities import read_numbers, read_sizes
-from harness.importers.source import Hints, read_text
-from harness.importers.times import read_times
-from harness.model.columns import AXIS_COLUMNS, MEMBER_COLUMNS, MEMBERS_SUFFIX, OPEN_FILES, SERIES_COLUMNS
+from harness.importers.importer import Contents, Importer, InputFile
+from harness.importers.source import NONE, Hints, listed, read_text
+from harness.importers.tabular.grid import Grid, key_of, read_grid
+from harness.importers.tabular.quantities import read_numbers, read_sizes
+from harness.importers.tabular.series import check_order, check_ties, label_columns, row_groups
+from harness.importers.tabular.times import read_times
+from harness.model.columns import (
+    AXIS_COLUMNS,
+    BASE_COLUMNS,
+    MACHINE_COLUMNS,
+    MEMBER_COLUMNS,
+    MEMBERS_SUFFIX,
+    OPEN_FILES,
+    SERIES_COLUMNS,
+)
 from harness.model.errors import InputError
 from harness.model.recording import Floats, Recording
 from harness.model.signals import SIGNALS
@@ -20,24 +31,46 @@ from harness.store.samples import read_samples
 
 WHOLE_DEVICE = "GPU memory is the device's total, whichever process holds it."
 _LARGE_BYTES = 2_000_000
+_READING = "the harness's own samples."
+_KNOWN = {*AXIS_COLUMNS.values(), *SERIES_COLUMNS.values(), *MACHINE_COLUMNS, "member", "origin", "pid", "gpu_scope"}
 
 
 def is_own(grid: Grid) -> bool:
     return "memory_bytes" in grid.keys and grid.find(*AXIS_COLUMNS.values()) is not None
 
 
-def read_large_samples(path: Path) -> Recording | None:
+def _recognises(file: InputFile) -> bool:
+    return bool(file.grid and is_own(file.grid) and not (file.hints.columns or file.hints.time))
+
+
+def _read(file: InputFile) -> Contents:
+    if not (file.grid and _recognises(file)):
+        return table.IMPORTER.read(file)
+    recordings = parse_own(file.grid, file.hints)
+    labels = _labels(file.grid, file.hints) if _unknown(file.grid.header) else []
+    if unknown := _unknown([name for index, name in enumerate(file.grid.header) if index not in labels]):
+        return Contents(recordings, f"{_READING} Not judged: {listed(unknown)}. To judge one, name it with --column.")
+    return Contents(recordings, _READING)
+
+
+def _unknown(header: Sequence[str]) -> list[str]:
+    return [name for name in header if name and key_of(name) not in _KNOWN and not name.startswith(OPEN_FILES)]
+
+
+def read_large_samples(path: Path) -> Contents | None:
     """A large file just as the sampler wrote it, in little time and memory. None for any other."""
     try:
         if not path.is_file() or path.stat().st_size < _LARGE_BYTES:
             return None
         with path.open("rb") as file:
-            if not file.readline(100).startswith(b"time_s,memory_bytes"):
-                return None
+            header = file.readline(10_000).decode("ascii", "replace").strip().split(",")
+        if tuple(header[: len(BASE_COLUMNS)]) != BASE_COLUMNS or _unknown(header) or "pid" in header:
+            return None
         recording = read_samples(path, path.name)
     except (InputError, OSError):
         return None
-    return recording if len(recording.position) and (np.diff(recording.position) >= 0).all() else None
+    is_in_order = len(recording.position) and (np.diff(recording.position) >= 0).all()
+    return Contents([recording], _READING) if is_in_order else None
 
 
 def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
@@ -60,15 +93,46 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
     for axis, name in AXIS_COLUMNS.items():
         if (position := _column(grid, name, hints)) is None:
             continue
-        labels = grid.find("member")
-        groups = groups_of(grid.cells(labels)) if labels is not None else {grid.path.name: np.arange(len(position))}
-        members = _members_beside(grid.path, hints) if axis == "second" and labels is None else ()
-        recordings = (
-            assemble(label, axis, position, series, rounds=rounds, rows=rows, notes=grid.notes, from_zero=False)
-            for label, rows in groups.items()
-        )
-        return [replace(recording, members=members) for recording in recordings]
+        if (member := grid.find("member")) is not None:
+            return [
+                assemble(label, axis, position, series, rounds=rounds, rows=rows, notes=grid.notes, from_zero=False)
+                for label, rows in groups_of(grid.cells(member)).items()
+            ]
+        groups, column = row_groups(grid, _labels(grid, hints)), grid.keys.index(name)
+        members = _members_beside(grid.path, hints) if axis == "second" and len(groups) == 1 else ()
+        recordings = []
+        for group in groups:
+            check_order(grid, group.rows, position, column)
+            # What we store of other tools' files may have two values at one time, and has all of these columns.
+            if axis == "second" and hints.series != (NONE,) and not set(BASE_COLUMNS) <= set(grid.keys):
+                check_ties(grid, group.rows, position, series["memory"], column)
+            recording = assemble(
+                group.name if len(groups) > 1 else grid.path.name,
+                axis,
+                position,
+                series,
+                rounds=rounds,
+                rows=group.rows,
+                notes=grid.notes,
+                from_zero=len(groups) > 1,
+                kind=group.kind,
+            )
+            recordings.append(replace(recording, members=members))
+        return recordings
     raise InputError(f"{grid.path} has neither times nor rounds: those columns are empty.")
+
+
+def _labels(grid: Grid, hints: Hints) -> list[int]:
+    """Of a table that someone else wrote with our names, and with a column for the pod, say."""
+    ours = {
+        index
+        for index, name in enumerate(grid.header)
+        if not _unknown([name]) and key_of(name) not in ("pid", "origin")
+    }
+    if len(ours) == len(grid.header):
+        return []
+    memory = read_sizes(grid, grid.keys.index("memory_bytes"), hints)
+    return label_columns(grid, hints, memory, _column(grid, "time_s", hints), ours)
 
 
 def gpu_scope_notes(grid: Grid) -> list[str]:
@@ -120,3 +184,6 @@ def _tracked(grid: Grid, origin: int, rounds: Floats) -> dict[str, Rows]:
             for pid, own in processes.items():
                 recordings |= runs_of(f"{name} ({pid})", rounds, rows[own])
     return recordings
+
+
+IMPORTER = Importer("csv", _recognises, _read)

@@ -1,15 +1,17 @@
 """A file that the user gave, and what they said about how to read it."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
 from harness.model.errors import InputError
 from harness.model.text import decode, without_escapes
 
-FILE_FORMATS = ("csv", "massif", "mprof", "psrecord", "openfl", "dask-memusage", "nvidia-smi", "table")
-
+NONE = "none"
+_MOST_LISTED = 8
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -17,9 +19,13 @@ _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 class Hints:
     """The options that settle what a file leaves open."""
 
-    column: str | None = None
+    columns: tuple[str, ...] = ()
     unit_bytes: float | None = None
     decimal: Literal[".", ","] | None = None
+    time: str | None = None  # a column, or NONE
+    series: tuple[str, ...] = ()  # columns, or NONE alone
+    clock: Literal["hh:mm", "mm:ss"] | None = None
+    pattern: str | None = None
 
 
 def read_text(path: Path) -> str:
@@ -43,11 +49,31 @@ def read_text(path: Path) -> str:
     return re.sub("[\u00a0\u202f]", " ", re.sub("[\ufeff\u200b]", "", text))
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """With their ends, so that a last line that was cut short can be told."""
+    return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def line_at(text: str, index: int) -> int:
+    return text.count("\n", 0, index) + 1
+
+
 def bad_line(path: Path, line: int, message: str) -> InputError:
     return InputError(f"{path}:{line}: {message}")
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, most: int = 60) -> str:
     """A user's text, short and harmless enough for a message."""
-    shown = "".join(character if character.isprintable() else "?" for character in text[:60])
-    return f'"{shown}{"..." if len(text) > 60 else ""}"'
+    shown = "".join(character if character.isprintable() else "?" for character in text[:most].replace("\t", " "))
+    return f'"{shown}{"..." if len(text) > most else ""}"'
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def nearest(word: str, names: Sequence[str]) -> str:
+    """The remedy for a word that is not one of a file's names, however many and long those are."""
+    close = get_close_matches(word, names, n=1)
+    return f"did you mean {quoted(close[0])}?" if close else f"choose from {listed(names)}."

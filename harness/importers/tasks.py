@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from harness.importers.assemble import assemble, groups_of
-from harness.importers.grid import Grid, read_grid
+from harness.importers.importer import Contents, Importer, InputFile
 from harness.importers.own import gpu_scope_notes
-from harness.importers.quantities import read_numbers, read_sizes
 from harness.importers.source import Hints, read_text
+from harness.importers.tabular.grid import Grid, read_grid
+from harness.importers.tabular.quantities import read_numbers, read_sizes
 from harness.model.errors import InputError
 from harness.model.record import TaskKind
 from harness.model.recording import Floats, Recording
@@ -71,7 +72,14 @@ def kind_of(key: str) -> str:
     return _TOKEN.sub("", key[:300]) or key
 
 
-def parse_tasks(grid: Grid, hints: Hints) -> list[Recording]:
+def _read(file: InputFile) -> Contents:
+    if not (file.grid and is_task_table(file.grid)):
+        raise InputError(f"{file.path} lacks dask-memusage's columns task_key, min_memory_mb and max_memory_mb.")
+    reading = "a table of Dask's tasks: memory in MiB, by the task."
+    return Contents(_workers(file.grid, file.hints), reading, task_kinds(file.grid, file.hints))
+
+
+def _workers(grid: Grid, hints: Hints) -> list[Recording]:
     """A recording for each worker, task by task in the order in which they ended."""
     high, end = _sizes(grid, hints, "max_memory_mb"), _sizes(grid, hints, "end_memory_mb")
     has_ends = np.isfinite(end).any()
@@ -112,3 +120,6 @@ def _sizes(grid: Grid, hints: Hints, *names: str) -> Floats:
 def _flags(grid: Grid, name: str) -> Floats:
     cells = [""] * len(grid.lines) if (column := grid.find(name)) is None else grid.cells(column)
     return np.array([cell.lower() in ("1", "1.0", "true") for cell in cells], dtype=float)
+
+
+IMPORTER = Importer("dask-memusage", lambda file: bool(file.grid and is_task_table(file.grid)), _read)

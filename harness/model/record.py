@@ -93,6 +93,8 @@ class ProcessRecord(Frozen):
     log_tail: str | None = None  # set when it broke
     axis: Axis = "second"
     restarts_each_round: bool = False
+    kind: str | None = None  # of a file's series: what its replicas and successors share
+    began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
     applied: Checks = Checks()
     notes: list[str] = []
 

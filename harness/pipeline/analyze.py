@@ -1,16 +1,19 @@
 """`harness analyze`: recordings that already exist, judged and reported like a run."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.importers.detect import read_file
+from harness.importers.importer import Contents
 from harness.importers.own import write_members
 from harness.importers.source import Hints
 from harness.importers.tasks import hungriest_first
 from harness.model.checks import Checks
 from harness.model.errors import InputError
 from harness.model.names import file_name
-from harness.model.record import Ending, ProcessRecord, TaskKind, WorkloadRecord
+from harness.model.record import Ending, ProcessRecord, WorkloadRecord
 from harness.model.recording import Recording
 from harness.model.text import printable
 from harness.model.units import plural
@@ -21,22 +24,33 @@ from harness.store.samples import write_samples
 
 # Each gets its plots; far more than this is a column of labels taken for the wrong thing.
 _MOST_RECORDINGS = 1000
+_MOST_FILES_SHOWN = 10
 
 
 def analyze(files: Sequence[Path], checks: Checks, file_format: str | None, hints: Hints, out: Path | None) -> Outcome:
-    recordings, tasks = _read_all(files, file_format, hints)
-    run = new_run(printable(files[0].name) if len(files) == 1 else plural(len(files), "file"), measured_in=None)
+    name = printable(files[0].name) if len(files) == 1 else plural(len(files), "file")
+    return _judge(name, _read_all(files, file_format, hints), checks, out)
+
+
+def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> Outcome:
+    recordings = contents.recordings
+    if len(recordings) > _MOST_RECORDINGS:
+        limit = f"at most {_MOST_RECORDINGS:,} are judged at a time"
+        raise InputError(f"{title}: these are {len(recordings):,} recordings, and {limit}. Choose with --column.")
+    run = new_run(title, measured_in=None).replace(description=contents.reading)
     processes = []
     folder = open_folder(run, out)
     stems: set[str] = set()
     while recordings:  # one is let go before it is read back, which halves the memory for a long one
-        name, recording = recordings.pop(0)
-        stems.add(stem := file_name(name.removesuffix(".csv"), stems))
+        recording = recordings.pop(0)
+        stems.add(stem := file_name(recording.name.removesuffix(".csv"), stems))
         process = ProcessRecord(
-            name=name,
+            name=recording.name,
             role="process",
             samples=f"samples/{stem}.csv",
             axis=recording.axis,
+            kind=recording.kind,
+            began=recording.began,
             applied=_for_recording(checks, recording),
             notes=list(recording.notes),
         )
@@ -46,44 +60,53 @@ def analyze(files: Sequence[Path], checks: Checks, file_format: str | None, hint
         processes.append(process)
         del recording
     workload = WorkloadRecord(
-        name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(tasks), processes=processes
+        name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(contents.tasks), processes=processes
     )
     return finish(judge_run(run.replace(workloads=[workload]), folder), folder)
 
 
-def _read_all(
-    files: Sequence[Path], file_format: str | None, hints: Hints
-) -> tuple[list[tuple[str, Recording]], list[TaskKind]]:
-    """Every file's problem is reported at once, before anything is written. Each recording gets a name of its own."""
-    found: list[tuple[Path, Recording]] = []
-    tasks, problems = [], []
+def _read_all(files: Sequence[Path], file_format: str | None, hints: Hints) -> Contents:
+    """Every file's problem is reported at once, before anything is written."""
+    read: list[tuple[Path, Contents]] = []
+    problems = []
     for path in files:
         try:
-            contents = read_file(path, file_format, hints)
+            read.append((path, read_file(path, file_format, hints)))
         except InputError as error:
             problems.append(str(error))
-            continue
-        found += [(path, recording) for recording in contents.recordings]
-        tasks += contents.tasks
-    if len(found) > _MOST_RECORDINGS:
-        problems.append(f"These are {len(found):,} recordings. Give at most {_MOST_RECORDINGS:,} at a time.")
     if problems:
-        raise InputError("\n".join(problems))
-    names = [recording.name for _, recording in found]
+        raise InputError("\n".join(_at_most(list(dict.fromkeys(problems)), "cannot be read either")))
+    found = [(path, recording) for path, contents in read for recording in contents.recordings]
+    readings = [f"{printable(path.name)} was read as {contents.reading}" for path, contents in read]
+    tasks = [task for _, contents in read for task in contents.tasks]
+    return Contents(_with_own_names(found, len(files)), "\n\n".join(_at_most(readings, "were read too")), tasks)
+
+
+def _at_most(lines: list[str], others: str) -> list[str]:
+    more = len(lines) - _MOST_FILES_SHOWN
+    return [*lines[:_MOST_FILES_SHOWN], f"{more:,} more files {others}."] if more > 1 else lines
+
+
+def _with_own_names(found: list[tuple[Path, Recording]], files: int) -> list[Recording]:
+    names = Counter(recording.name for _, recording in found)
     named: dict[str, Recording] = {}
     for path, recording in found:
-        name = recording.name
-        if names.count(name) > 1:
+        name, kind = recording.name, recording.kind
+        if names[name] > 1 and files > 1:
             name = name.replace(path.name, str(path), 1) if name.startswith(path.name) else f"{name} ({path})"
         name = " ".join(printable(name).split())
-        named[f"{name} ({len(named) + 1})" if name in named else name] = recording
-    return list(named.items()), tasks
+        name = f"{name} ({len(named) + 1})" if name in named else name
+        if kind and files > 1:  # two files need not share a clock
+            kind = f"{kind} ({path})"
+        named[name] = replace(recording, name=name, kind=kind and " ".join(printable(kind).split()))
+    return list(named.values())
 
 
 def _for_recording(checks: Checks, recording: Recording) -> Checks:
-    """The limits on the command line are for memory; in a file that has only a GPU's, they are for that."""
-    if "memory" in recording.series or "gpu" not in recording.series:
+    """The limits on the command line are for memory; in a file that has only a heap or a GPU's, they are for that."""
+    resource = next((key for key in ("memory", "heap", "gpu") if key in recording.series), "memory")
+    if resource == "memory":
         return checks
-    rules = [rule for rule in checks.rules if rule.resource != "gpu"]
-    rules = [rule.model_copy(update={"resource": "gpu"}) if rule.resource == "memory" else rule for rule in rules]
+    rules = [rule for rule in checks.rules if rule.resource != resource]
+    rules = [rule.model_copy(update={"resource": resource}) if rule.resource == "memory" else rule for rule in rules]
     return checks.model_copy(update={"rules": tuple(rules)})

@@ -35,7 +35,7 @@ def load_recording(folder: Path, process: ProcessRecord) -> Recording | None:
     if not path.resolve().is_relative_to(folder.resolve()) or not path.is_file():
         return None
     recording = read_samples(path, process.name, process.axis)
-    return replace(recording, restarts_each_round=process.restarts_each_round)
+    return replace(recording, restarts_each_round=process.restarts_each_round, kind=process.kind, began=process.began)
 
 
 def read_samples(path: Path, name: str, axis: Axis = "second") -> Recording:

@@ -76,3 +76,19 @@ def test_every_bad_file_is_named_and_nothing_is_written(tmp_path):
 def test_a_file_that_is_not_in_the_named_format_is_refused(tmp_path, name):
     outcome = invoke("analyze", samples(tmp_path / "x.csv", 0), "--format", name, "--out", tmp_path / "run")
     assert (outcome.code, "x.csv" in outcome.err) == (2, True)
+
+
+def test_the_first_line_says_what_was_read_as_what(tmp_path):
+    (tmp_path / "x.csv").write_text("elapsed,cpu,rss_mib\n00:00,3,100\n05:30,3,100\n")
+    first = invoke("analyze", tmp_path / "x.csv", "--out", tmp_path / "run").out.splitlines()[0]
+    assert first == (
+        'x.csv was read as a table: memory from "rss_mib" ("100" is 105 MB), '
+        'time from "elapsed" ("00:00" to "05:30" is 5 min 30 s). Not judged: "cpu".'
+    )
+    assert "x.csv was read as a table" in (tmp_path / "run" / "index.html").read_text()
+
+
+def test_limits_on_a_collectors_log_are_for_the_heap(tmp_path):
+    (tmp_path / "gc.log").write_text("".join(f"gc {n} @{n}.0s 0%: 9->9->{n} MB\n" for n in range(1, 9)))
+    code, workload = analyze(tmp_path, tmp_path / "gc.log", "--peak", "5MB", "--growth", "off")
+    assert (code, workload["processes"][0]["checks"][0]["resource"]) == (1, "heap")

@@ -76,7 +76,7 @@ def test_a_long_table_gives_a_recording_for_each_series(read):
     rows = [f"{name};2024-03-04T17:58:{second}+01:00;{second} MB\n" for name in ("a", "b") for second in (10, 20, 30)]
     text = "Series;Time;Value\n" + "".join(rows)
     assert [recording.name for recording in read(text)] == ["a", "b"]
-    assert points(read(text, column="b")) == [(0, 10 * MB), (10, 20 * MB), (20, 30 * MB)]
+    assert points(read(text, columns=("b",))) == [(0, 10 * MB), (10, 20 * MB), (20, 30 * MB)]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_table_with_rounds_alone_runs_along_them(read):
 @pytest.mark.parametrize(
     ("text", "complaint", "hints", "value"),
     [
-        ("time,rss_mb,heap_mb\n0,1,2\n", '--column, from "rss_mb", "heap_mb"', {"column": "Heap MB"}, 2 * MB),
+        ("time,rss_mb,heap_mb\n0,1,2\n", '--column, from "rss_mb", "heap_mb"', {"columns": ("Heap MB",)}, 2 * MB),
         ("time,memory\n0,512\n", "has no unit.*--unit", {"unit_bytes": MIB}, 512 * MIB),
         ("time,memory\n0,512M\n", ':2: "512M".*--unit', {"unit_bytes": MIB}, 512 * MIB),
         ("time;memory_mb\n0;1,234\n", ':2: .*"1,234".*--decimal', {"decimal": ","}, 1.234 * MB),
@@ -122,8 +122,7 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(read, text
         ("", "is empty"),
         ("time,memory_mb\n", "no rows"),
         ("time,memory_mb\n1,\n2,\n", "no column with amounts of memory"),
-        ("cpu,memory_mb\n1,2\n", "no column of times or rounds"),
-        ("time,memory_percent\n1,2\n", "no column is plainly the memory"),
+        ("time,memory_percent\n1,2\n", 'something else: "memory_percent"'),
         ("time,memory_mb\n1,2\n2,lots\n", ':3: "lots" in column "memory_mb" is not a number'),
         ("time,memory_mb\n1,2\n2,-3\n", ':3: "-3" .* no amount of memory'),
         ("time,memory_mb\n1,2\n2,3\n3,1,200\n", ":4: 3 cells, but the header has 2"),
@@ -141,4 +140,4 @@ def test_a_bad_file_is_named_with_its_fault(read, content, complaint):
 
 def test_a_misspelt_column_gets_a_suggestion(read):
     with pytest.raises(InputError, match='did you mean "memory_mb"'):
-        read(CLEAN, column="memroy_mb")
+        read(CLEAN, columns=("memroy_mb",))

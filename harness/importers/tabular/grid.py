@@ -3,23 +3,32 @@
 import csv
 import re
 from array import array
+from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from harness.importers.source import bad_line
+from harness.importers.source import bad_line, lines_of, quoted
+from harness.importers.tabular.stamps import date_lines
 from harness.model.errors import InputError
 
 # A comma comes late, because it may be the decimal mark in a file that has one of the others.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _PREVIEW_LINES = 200
 _CHUNK_ROWS = 20_000
-_VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/'TZ+\s-]*(?:e[-+]?\d+)?\s?(?:[a-zµ]{0,5}|%)", re.IGNORECASE)
+_FIGURE = r"[-+]?[.,]?\d[\d.,:/'TZ+\s-]*(?:e[-+]?\d+)?\s?(?:[a-zµ]{0,5}|%)"
+_ADDRESS = r"\d+(?:\.\d+){3}:\d+"
+_VALUE = re.compile(rf"(?!{_ADDRESS}){_FIGURE}(?: ?/ ?[\d.,]+ ?[a-z]{{1,3}})?", re.IGNORECASE)
+_LONE_VALUE = re.compile(r'"?\d+(?:\.\d+|(?:[.,\' ]\d+)* ?[a-z]{1,5})?"?|"[\d.,]+"', re.IGNORECASE)
 _ASIDE = re.compile(r"#(?!(?:N/A|\S+[!?])$).*|(?:grand )?(?:total|sum|average|mean|min|max):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?(?:[kmgt]i?b|bytes|m?s|sec|seconds|min|h)[)\]]?", re.IGNORECASE)
 _RULE = re.compile(r"[-=:+\s]*")
+
+# The column that holds the date line above each row.
+DATE_LINES = "date lines"
 
 Row = tuple[int, list[str]]
 
@@ -34,10 +43,11 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     # For each column, its cells joined in chunks: a string for each cell would take ten times the memory.
     _chunks: list[list[str]] = field(default_factory=list)
+    _previews: dict[int, list[str]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
-        return [key_of(name) for name in self.header]
+        return list(map(key_of, self.header))
 
     def find(self, *keys: str) -> int | None:
         own = self.keys
@@ -48,10 +58,29 @@ class Grid:
 
     def preview(self, column: int) -> list[str]:
         """Some cells from the top that are not empty."""
-        return list(islice(filter(None, self._chunks[column][0].split("\n")), _PREVIEW_LINES))
+        if column not in self._previews:
+            cells = (cell for chunk in self._chunks[column] for cell in chunk.split("\n"))
+            self._previews[column] = list(islice(filter(None, cells), _PREVIEW_LINES))
+        return self._previews[column]
+
+    def cell(self, column: int, row: int) -> str:
+        return self.cells(column)[row]
+
+    def mentions(self, text: str) -> bool:
+        return any(text in chunk for chunks in self._chunks for chunk in chunks)
+
+    def title(self, column: int) -> str:
+        name = self.header[column]
+        return "the date lines" if name == DATE_LINES else quoted(name) if self.has_header else f"column {name}"
 
     def error(self, row: int, message: str) -> InputError:
         return bad_line(self.path, self.lines[row], message)
+
+    def set_column(self, column: int, cells: list[str]) -> None:
+        """It may be one past the last."""
+        self._previews.pop(column, None)
+        starts = range(0, len(cells), _CHUNK_ROWS)
+        self._chunks[column : column + 1] = [["\n".join(cells[start : start + _CHUNK_ROWS]) for start in starts]]
 
     def extend(self, rows: list[Row]) -> None:
         self._chunks = self._chunks or [[] for _ in self.header]
@@ -60,21 +89,36 @@ class Grid:
             chunks.append("\n".join(cells))
 
 
+def grid_of(path: Path, header: list[str], rows: Iterable[Row]) -> Grid:
+    """For a reader that has found the cells itself."""
+    grid, stream = Grid(path, " ", header, has_header=True), iter(rows)
+    while chunk := list(islice(stream, _CHUNK_ROWS)):
+        grid.extend(chunk)
+    return grid
+
+
+@lru_cache(maxsize=10_000)
 def key_of(name: str) -> str:
     """`Real (MB)` and `real_mb` are one name."""
     return re.sub(r"[\W_]+", "_", name.lower().replace("%", " percent ")).strip("_")
 
 
+def words_of(name: str) -> list[str]:
+    """`heapUsed` has two. A unit such as MiB stays one."""
+    return key_of(re.sub(r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)).split("_")
+
+
 def read_grid(path: Path, text: str) -> Grid | None:
     """None when the text is no table."""
-    preview = list(islice(_lines(text), _PREVIEW_LINES))
+    dates = date_lines(text)
+    preview = list(islice(_lines(text, dates), _PREVIEW_LINES))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', preview[0])
     layouts = [_layout(path, preview, separator) for separator in ([declared[1]] if declared else _SEPARATORS)]
     found = [layout for layout in layouts if layout]
-    if not found:
+    if not (found := _one_column(path, preview) or found):
         return None
     grid, header_line = next((layout for layout in found if layout[0].has_header), found[0])
-    rows = _fitted(grid, (row for row in _rows(path, _lines(text), grid.separator) if row[0] > header_line))
+    rows = _fitted(grid, (row for row in _rows(path, _lines(text, dates), grid.separator) if row[0] > header_line))
     held: list[Row] = []
     for row in rows:
         held.append(row)
@@ -86,11 +130,25 @@ def read_grid(path: Path, text: str) -> Grid | None:
     if not held:
         raise InputError(f"{path} has a header but no rows.")
     grid.extend(held)
+    if dates:
+        numbers, stamps = list(dates), ["", *dates.values()]
+        grid.header.append(DATE_LINES)
+        grid.set_column(len(grid.header) - 1, [stamps[bisect(numbers, line)] for line in grid.lines])
     return grid
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+def _lines(text: str, dates: Container[int]) -> Iterator[str]:
+    return ("\n" if number in dates else line for number, line in enumerate(lines_of(text), 1))
+
+
+def _one_column(path: Path, preview: list[str]) -> list[tuple[Grid, int]]:
+    """A figure on each line, perhaps under a name."""
+    filled = [(number, line.strip()) for number, line in enumerate(preview, 1) if line.strip()]
+    figures = [number for number, line in filled if _LONE_VALUE.fullmatch(line)]
+    if len(figures) < max(2, len(filled) / 2):
+        return []
+    above = [line.strip('# "') for number, line in filled if number < figures[0]]
+    return [(Grid(path, "\t", above[-1:] or ["1"], has_header=bool(above)), figures[0] - 1)]
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -158,8 +216,10 @@ def _fitted(grid: Grid, rows: Iterable[Row]) -> Iterator[Row]:
                 continue
         is_first = False
         if any(cells[width:]):
-            remedy = " Quote numbers that have a comma in them." if grid.separator == "," else ""
-            raise bad_line(grid.path, line, f"{len(cells)} cells, but the header has {width}.{remedy}")
+            remedy = "Quote numbers that have a comma in them, or read" if grid.separator == "," else "Read"
+            others = "the header has" if grid.has_header else "the other lines have"
+            problem = f"{len(cells)} cells, but {others} {width}: {quoted(grid.separator.join(cells), 120)}"
+            raise bad_line(grid.path, line, f"{problem}\n  {remedy} the file with --pattern.")
         yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
 
 

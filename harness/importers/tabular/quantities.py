@@ -6,17 +6,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from harness.importers.grid import Grid
 from harness.importers.source import Hints, quoted
+from harness.importers.tabular.grid import Grid, words_of
 from harness.model.errors import InputError
 from harness.model.recording import Floats
-from harness.model.units import SIZE_UNITS
+from harness.model.units import KIB, SIZE_UNITS
 
 _MISSING = re.compile(
-    r"|[-\u2013\u2014?]+|\[.*\]|#\S+|n/?a|n\.a\.|nan|null|none|nil|undefined|unknown|no data|[-+]?inf(?:inity)?|\\n",
+    r"|[-\u2013\u2014?]+|\[.*\]|#\S+|n/?a|n\.a\.|nan|null|none|nil|undefined|unknown|no data|[-+]?inf(?:inity)?|\\n"
+    r"|-+ ?/ ?-+|0 ?B ?/ ?0 ?B",  # a container that is starting, and one that has stopped
     re.IGNORECASE,
 )
-_QUANTITY = re.compile(r"'?([-+\u2212]?[.,]?\d(?:[\d.,]|[\s'\u2019_](?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([^\W\d]*|%)")
+_QUANTITY = re.compile(
+    r"'?([-+\u2212]?[.,]?\d(?:[\d.,]|[\s'\u2019_](?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([^\W\d]*|%)"
+    r"(?:(?<=[Bi]) ?/ ?(?=[\d.,]*[1-9])[\d.,]+ ?[kKMGTPE]?i?B?)?"  # 14.03MiB / 20MiB is so much of a limit
+)
 _GROUPING = re.compile(r"[\s'\u2019_]")
 # Numbers that only one of the two decimal marks explains, with the comma as that mark; the point is the mirror image.
 _COMMA_IS_DECIMAL = re.compile(r"[-+]?(?:0?,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,})|\d+\.[\d.]+,\d+|\d+(?:\.\d{3}){2,})")
@@ -44,6 +48,10 @@ def is_quantity(cell: str) -> bool:
 
 def has_size_unit(cell: str) -> bool:
     return bool((match := _QUANTITY.fullmatch(cell)) and match[2].lower() in _UNITS)
+
+
+def size_of_unit(name: str) -> float | None:
+    return _UNITS.get(name.lower())
 
 
 def read_numbers(
@@ -77,11 +85,13 @@ def read_numbers(
 
 def read_sizes(grid: Grid, column: int, hints: Hints, known_unit: float | None = None) -> Floats:
     """Bytes. A cell's own unit comes first, then --unit, the format's and the header's."""
-    unit = hints.unit_bytes or known_unit or _unit_in_name(grid.keys[column])
+    unit = hints.unit_bytes or known_unit or unit_in_name(grid.header[column])
     units: dict[str, float] = dict(_UNITS)
-    if hints.unit_bytes:
-        base = 1024 if math.log2(hints.unit_bytes).is_integer() else 1000
+    if stated := hints.unit_bytes or known_unit:
+        base = 1024 if math.log2(stated).is_integer() else 1000
         units |= {letter: base**power for power, letter in enumerate("kmgt", 1)}
+        if stated == KIB:
+            units["kb"] = KIB  # as in /proc, and in every tool that reads it
     if unit is None and not any(map(has_size_unit, grid.preview(column))) and not _has_letters(grid, column):
         unit = _evident_unit(grid, column, hints)
     if unit is not None:
@@ -89,24 +99,41 @@ def read_sizes(grid: Grid, column: int, hints: Hints, known_unit: float | None =
     sizes = read_numbers(grid, column, hints, units, whole=unit == 1)
     if (impossible := (sizes < 0) | (sizes > 2.0**62)).any():
         row = int(impossible.argmax())
-        cell, name = quoted(grid.cells(column)[row]), quoted(grid.header[column])
+        cell, name = quoted(grid.cell(column, row)), quoted(grid.header[column])
         raise grid.error(row, f"{cell} in column {name} is no amount of memory. Empty the cell, or give --column.")
     return sizes
+
+
+def last_digit_of(grid: Grid, column: int, sizes: Floats) -> Floats:
+    """What the last digit of each cell stands for, where it has a unit: a tenth of a GiB in top's `1.2g`."""
+    steps = np.zeros(len(sizes))
+    if _has_letters(grid, column):
+        for row, cell in enumerate(grid.cells(column)):
+            if (match := _QUANTITY.fullmatch(cell)) and match[2] and sizes[row] > 0:
+                steps[row] = sizes[row] / int(re.sub(r"\D", "", match[1])[:18].lstrip("0") or 1)
+    return steps
 
 
 def _has_letters(grid: Grid, column: int) -> bool:
     return any((match := _QUANTITY.fullmatch(cell)) and match[2] for cell in grid.preview(column))
 
 
-def _unit_in_name(key: str) -> float | None:
-    words = key.split("_")
-    if words[-1] == "kb" and re.match(r"vm[a-z]|rssanon", key):
-        return _UNITS["kib"]  # /proc says kB and means KiB
+def unit_in_name(name: str) -> float | None:
+    name = re.sub(r"\{.*", "", name)  # Prometheus's labels
+    words = words_of(re.sub(r"kB\b", "KB", name))
+    if words[-1] == "kb" and re.match(r"vm[a-z]|rssanon", name.lower()):
+        return KIB  # /proc says kB and means KiB
     # A lone "b" is as likely to be part of a name.
     units = [
         _UNITS[word] for word in words if word in _UNITS and (word != "b" or words[-2:-1] in (["memory"], ["rss"]))
     ]
     return units[-1] if units else None
+
+
+def are_evidently_bytes(values: Floats) -> bool:
+    if not len(values := values[values > 0]):
+        return False
+    return bool(np.median(values) >= _SURELY_BYTES or (len(np.unique(values)) > 2 and not (values % 4096).any()))
 
 
 def _evident_unit(grid: Grid, column: int, hints: Hints) -> float:
@@ -116,7 +143,7 @@ def _evident_unit(grid: Grid, column: int, hints: Hints) -> float:
     if not len(values):
         return 1
     typical = float(np.median(values))
-    if typical >= _SURELY_BYTES or (len(np.unique(values)) > 2 and not (values % 4096).any()):
+    if are_evidently_bytes(values):
         grid.notes.append(f"Column {name} names no unit. Its values fit only bytes; --unit overrides that.")
         return 1
     raise InputError(
