@@ -5,7 +5,7 @@ SYSTEMS := triton openfl ray dask torch
 # A command to run the systems' tests under, such as one that cuts off the network.
 WRAPPER ?=
 
-.PHONY: demo test lint systems test-systems clean
+.PHONY: demo test lint systems test-systems test-runtimes clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml
@@ -23,6 +23,9 @@ systems: .venv/.installed $(SYSTEMS:%=scenarios/systems/%/.venv/built)
 
 test-systems: systems .venv/.installed-test
 	$(WRAPPER) $(BIN)/python -m pytest -m systems $(or $(TESTS),tests/systems)
+
+test-runtimes: .venv/.installed-test
+	$(BIN)/python -m pytest --numprocesses 2 -m runtimes $(TESTS)
 
 clean:
 	rm -rf scenarios/systems/*/.venv

@@ -1,6 +1,10 @@
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
+
+from tests.support.tools import require
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +13,12 @@ def outside_any_ci_job(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("GITHUB_", "HARNESS_SMTP_", "HARNESS_EMAIL_", "HARNESS_ARTIFACTS")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def go_twin(tmp_path_factory):
+    """The path of benchmarks/twins/twin.go, built."""
+    program, source = tmp_path_factory.mktemp("go") / "twin", Path(__file__).parents[1] / "benchmarks/twins/twin.go"
+    env = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local"}
+    subprocess.run([require("go"), "build", "-o", program, source], env=env, check=True)
+    return str(program)

@@ -1,9 +1,12 @@
 """From a recording and its checks to verdicts. Pure: arrays in, verdicts out."""
 
+from functools import partial
+
 import numpy as np
 
 from harness.analyzer.growth.members import lasting_members
 from harness.analyzer.growth.rule import Setting, check_growth
+from harness.analyzer.heap import check_with_heap
 from harness.analyzer.limits import check_mean_max, check_open_files, check_peak, nothing_to_judge, result
 from harness.analyzer.series import Series, by_round, measured
 from harness.analyzer.warmup import first_after_warmup
@@ -33,14 +36,16 @@ def judge(
         for key in (*RESOURCES, "rss")
         if (series := measured(recording, key))
     }
-    results = (_check(recording, rule, checks, machine_memory_bytes, looks, floor) for rule in checks.rules)
+    one_curve = partial(_check, checks=checks, machine_memory=machine_memory_bytes, looks=looks, floor=floor)
+    results = (check_with_heap(recording, rule, one_curve) for rule in checks.rules)
     return Judgement(stats=stats, checks=[check for check in results if check is not None])
 
 
 def needs_longer(recording: Recording, checks: Checks, *, looks: int) -> bool:
     """Whether a growth check has yet to pass. A failing one counts too: any rise may be a cache that will fill."""
     growth = (rule for rule in checks.rules if rule.name == "growth")
-    results = (_check(recording, rule, checks, None, looks, None, brief=True) for rule in growth)
+    one_curve = partial(_check, checks=checks, machine_memory=None, looks=looks, floor=None, brief=True)
+    results = (check_with_heap(recording, rule, one_curve) for rule in growth)
     return any(check and check.status is not Status.PASS and not check.nothing_to_judge for check in results)
 
 

@@ -9,14 +9,21 @@ from harness.model.units import parse_positive_duration
 
 if TYPE_CHECKING:
     from harness.model.checks import Checks
+    from harness.model.plan import HeapMode
 
 
 @click.command(short_help="Judge one command or running process.", context_settings={"allow_interspersed_args": False})
 @click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
-@click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is never signalled.")
+@click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is left running.")
 @out_option
 @click.option("--interval", metavar="T", help="The time between samples. Default: 0.5s.")
 @click.option("--duration", metavar="T", help="End after this long, and stop the command. Default: when it ends.")
+@click.option(
+    "--heap",
+    type=click.Choice(["auto", "on", "off"]),
+    default="auto",
+    help="Measure the live heap of a JVM or Node, or with on of Python too. Default: auto, but not with --pid.",
+)
 @check_options
 def command(
     argv: tuple[str, ...],
@@ -24,6 +31,7 @@ def command(
     out: Path | None,
     interval: str | None,
     duration: str | None,
+    heap: "HeapMode",
     checks: "Checks",
 ) -> int:
     """Measure a command, or a process that is already running, with all of its children.
@@ -43,7 +51,7 @@ def command(
     if bool(argv) == (pid is not None):
         raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
-    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out)
+    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap)
     plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
 
     def announce(folder: Path) -> None:

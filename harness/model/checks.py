@@ -1,6 +1,7 @@
 """What a process is held to, after defaults and overrides are resolved."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 from harness.model.frozen import Frozen
@@ -55,3 +56,15 @@ class Checks(Frozen):
 
 
 DEFAULT_RULES = tuple(Rule(resource=resource, name="growth", origin="default") for resource in RESOURCES)
+
+
+def with_heap_following_memory(rules: Collection[Rule]) -> tuple[Rule, ...]:
+    """The live heap is a part of memory. So its default rule is off, or allows a rate, where memory's does."""
+    memory = next((rule for rule in rules if (rule.resource, rule.name) == ("memory", "growth")), None)
+    following = []
+    for rule in rules:
+        if (rule.resource, rule.origin) != ("heap", "default"):
+            following.append(rule)
+        elif memory:
+            following.append(rule.replace(limit=memory.limit, per=memory.per))
+    return tuple(following)

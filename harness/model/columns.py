@@ -17,10 +17,12 @@ SERIES_COLUMNS = {key: signal.column for key, signal in SIGNALS.items()}
 BASE_COLUMNS = ("time_s", "memory_bytes", "rss_bytes", "fds", "threads")
 MACHINE_COLUMNS = ("machine_memory_bytes", "machine_swap_bytes")
 MEMBER_COLUMNS = ("time_s", "member", "memory_bytes", "fds", "threads", "round")
+HEAP_COLUMNS = ("time_s", "member", "heap_bytes", "outside_heap_bytes", "round")
 
 # Followed by the pattern, this names both a column and a series.
 OPEN_FILES = "open_files:"
 
 # Files beside NAME.csv.
 MEMBERS_SUFFIX = ".members.csv"
+HEAPS_SUFFIX = ".heaps.csv"
 SNAPSHOTS_SUFFIX = ".snapshots.jsonl"

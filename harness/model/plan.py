@@ -17,6 +17,8 @@ DEFAULT_INTERVAL_S = 0.5
 DEFAULT_READY_TIMEOUT_S = 60.0
 DEFAULT_GRACE_S = 10.0
 
+HeapMode = Literal["auto", "on", "off"]
+
 
 def parse_interval(text: str) -> float:
     if (seconds := parse_positive_duration(text)) < 0.001:
@@ -52,6 +54,8 @@ class ProcessPlan:
     tree: bool = True
     exit_codes: tuple[int, ...] = (0,)
     sampler: Literal["proc", "massif"] = "proc"
+    heap: HeapMode = "auto"
+    pprof: Template | None = None  # the address of a Go program's /debug/pprof
     foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
     attached_to: int | None = None  # `harness watch --pid`: nothing is started
 

@@ -58,6 +58,8 @@ def names_check(wanted: str, process: str, resource: str, rule: str) -> bool:
     """Whether a control's "leak.memory.growth" means this check. It may stop short, and a name covers its replicas."""
     names = {process, re.sub(r"-\d+$", "", process)}
     endings = ["", f".{resource}", f".{resource}.{rule}", *([f".{rule}"] if rule == "open_files" else [])]
+    if (resource, rule) == ("heap", "growth"):  # growth of the live heap is growth of memory
+        endings += [".memory", ".memory.growth"]
     return any(wanted == name + ending for name in names for ending in endings)
 
 
@@ -82,6 +84,14 @@ class Ending(StrEnum):
     SKIPPED = "skipped"
 
 
+class Collections(Frozen):
+    """The collections that were forced to measure a live heap."""
+
+    count: int
+    cpu_share: float  # of one core
+    longest_pause_s: float
+
+
 class ProcessRecord(Frozen):
     name: str
     role: Role
@@ -96,6 +106,7 @@ class ProcessRecord(Frozen):
     kind: str | None = None  # of a file's series: what its replicas and successors share
     began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
     applied: Checks = Checks()
+    collections: Collections | None = None
     notes: list[str] = []
 
 

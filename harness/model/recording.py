@@ -29,6 +29,8 @@ class Recording:
     restarts_each_round: bool = False  # a client that is run anew for each round: judge each round's peak
     # The long-lived processes of the tree, on the same clock, named "worker (4711)". Their memory is private memory.
     members: tuple["Recording", ...] = ()
+    # Likewise each process whose live heap was measured, with the series "heap" and "outside_heap".
+    heaps: tuple["Recording", ...] = ()
     notes: tuple[str, ...] = field(default=())  # what a reader should know about how it was measured or read
     # What the series of one workload share, such as a pod's deployment or a command's name. None when it is unknown.
     kind: str | None = None

@@ -38,6 +38,11 @@ SIGNALS = {
         Signal("gpu", "GPU memory", "bytes", "gpu_bytes"),
         Signal("fds", "descriptors", "count", "fds"),
         Signal("threads", "threads", "count", "threads"),
+        Signal("goroutines", "goroutines", "count", "goroutines"),
+        # The tree's memory without the pages of the heaps that `heap` was measured in, just after their collection.
+        Signal("outside_heap", "memory outside the heap", "bytes", "outside_heap_bytes", "evidence"),
+        # The memory of its JVMs and Nodes whose live heap could not be measured.
+        Signal("unseen_heap", "memory of unseen heaps", "bytes", "unseen_heap_bytes", "evidence"),
         Signal("rss", "resident size", "bytes", "rss_bytes", "evidence"),
         # A lower bound on the highest `memory` so far, which sees between samples.
         Signal("peak", "peak", "bytes", "peak_bytes", "evidence"),

@@ -4,14 +4,14 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
 from harness.model.checks import Checks
 from harness.model.errors import InputError
-from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
+from harness.model.plan import Duration, HeapMode, ProcessPlan, WorkloadPlan
 from harness.model.record import Ending
 from harness.model.template import Command, Template
 from harness.model.text import printable
@@ -33,6 +33,7 @@ class WatchOptions:
     interval_s: float
     duration_s: float | None
     out: Path | None
+    heap: HeapMode = "auto"
 
 
 def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan:
@@ -66,7 +67,11 @@ def _plan(process: ProcessPlan, options: WatchOptions) -> WorkloadPlan:
     duration = None if options.duration_s is None else Duration(options.duration_s, options.duration_s)
     return without_our_secrets(
         WorkloadPlan(
-            process.name, clients=(process,), interval_s=options.interval_s, duration=duration, folder=Path.cwd()
+            process.name,
+            clients=(replace(process, heap=options.heap),),
+            interval_s=options.interval_s,
+            duration=duration,
+            folder=Path.cwd(),
         )
     )
 

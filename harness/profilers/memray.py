@@ -17,6 +17,7 @@ import psutil
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.template import Template
 from harness.profilers.profile import Curve, Frame, Interpreter, NoProfile, Profile, Stack
+from harness.runtimes import mailbox
 from harness.sampler import heap
 
 _INJECTED = Path(__file__).with_name("injected")
@@ -72,8 +73,8 @@ class Memray:
             source = Path(spec.origin or "")
             source = source.parent if spec.submodule_search_locations else source
             (borrowed / source.name).symlink_to(source)
-        shutil.copy(_INJECTED / "sitecustomize.py", folder)
-        shutil.copy(_INJECTED / "tracker.py", folder / "_harness_tracker.py")
+        shutil.copy(mailbox.INJECTED / "sitecustomize.py", folder)
+        shutil.copy(_INJECTED / "tracker.py", folder / "_harness_hook_tracker.py")
         shutil.copy(heap.__file__, folder / "heap.txt")
         settings = {"expected_s": expected_s, "abi": EXTENSION_SUFFIXES[0], "borrowed": [str(borrowed)]}
         (folder / "settings.json").write_text(json.dumps(settings))
@@ -159,7 +160,11 @@ def _load(journal: Journal) -> Profile | None:
     told = journal.event("tracking")
     return Profile(
         np.array(read["times"], dtype=float),
-        [stack for stack in stacks if not any(frame.file.endswith("_harness_tracker.py") for frame in stack.frames)],
+        [
+            stack
+            for stack in stacks
+            if not any(frame.file.endswith("_harness_hook_tracker.py") for frame in stack.frames)
+        ],
         saw_the_end=journal.event("stopped").get("why") != "request",
         live=journal.curve("live"),
         resident=journal.curve("resident"),

@@ -33,6 +33,9 @@ class Log:
         text = printable((self._tail + self._held_back).decode("utf-8", "replace"))
         return "\n".join(text.rstrip().split("\n")[-_TAIL_LINES:])
 
+    def ends_with_mention_of(self, text: str) -> bool:
+        return os.fsencode(text) in self._tail + self._held_back
+
     def close(self) -> None:
         self._append(self._held_back)
         self._held_back = b""

@@ -13,6 +13,7 @@ from harness.runner.lines import LineWatcher
 from harness.runner.log import Log
 from harness.sampler.loop import Sampler
 from harness.sampler.recorder import Recorder
+from harness.sampler.sources.heap import HeapSource
 from harness.sampler.sources.kinds import sources_for
 from harness.sampler.sources.source import Subject
 from harness.targets.endings import Broken
@@ -32,12 +33,14 @@ class ManagedProcess:
         self._stem = workspace.claim_stem(plan.name)
         rounds = workspace.plan.rounds
         self._restarts_each_round = plan.role == "client" and rounds is not None and rounds.marker is None
+        sources = sources_for(Subject(plan, workspace.values, self._restarts_each_round))
+        self._heap = next((source for source in sources if isinstance(source, HeapSource)), None)
         self.recorder = Recorder(
             self._stem.with_suffix(".csv"),
             has_rounds=rounds is not None,
             restarts=self._restarts_each_round,
             open_files=[rule.pattern for rule in plan.checks.rules if rule.pattern],
-            sources=sources_for(Subject(plan, workspace.values)),
+            sources=sources,
             redact=workspace.secrets.redact,
         )
         self.log = None if plan.foreground else Log(self._stem.with_suffix(".log"), workspace.secrets)
@@ -73,6 +76,8 @@ class ManagedProcess:
 
     def _prepare(self) -> Launch:
         launch = self._workspace.launch(self.plan.command, self.plan)
+        if self._heap and self.plan.attached_to is None:
+            launch = replace(launch, env=self._heap.hooked(launch.env, launch.argv, launch.cwd))
         if self.plan.foreground:
             return replace(launch, output="foreground")
         # Python gets PYTHONUNBUFFERED. Other programs flush each line only to a terminal, so they get a plain one.
@@ -98,6 +103,8 @@ class ManagedProcess:
             return False
         has_ended = target.has_ended  # first, so that an exit between the two questions is not taken for a good one
         if crash := target.describe_crash():
+            if self._start_again_without_hook(target):
+                return False
             self.is_running = not target.has_ended  # what a failed launcher started may still need stopping
             self._note_exit(target)
             raise self.blame(crash)
@@ -105,6 +112,19 @@ class ManagedProcess:
             self.is_running = False
             self._note_exit(target)
         return has_ended
+
+    def _start_again_without_hook(self, crashed: Target) -> bool:
+        """Node ends at once where it may not read a file that it is to preload, as in a sandbox. It names the file."""
+        hook = self._heap and self._heap.hook_folder
+        if not (self._heap and hook and self.log and crashed.supervised) or self.plan.pid or self._heap.collections:
+            return False
+        if not self.log.ends_with_mention_of(f"'{hook}/"):
+            return False
+        self._heap.do_without_hook("Node could not load the hook, so it was started again without")
+        self._note_exit(crashed)
+        crashed.supervised.close()
+        self.start()
+        return True
 
     def note_stop(self) -> None:
         """It may have crashed just before it was told to stop."""
@@ -149,6 +169,7 @@ class ManagedProcess:
             log_tail=log.tail() if log and self.error else None,
             restarts_each_round=self._restarts_each_round,
             applied=plan.checks,
+            collections=self._heap.collections if self._heap else None,
             notes=[*list(self.recorder.notes), *([log.error] if log and log.error else [])],
         )
 

@@ -42,7 +42,7 @@ class Recorder:
         self._has_rounds, self._restarts = has_rounds, restarts
         self._redact = redact
         context = ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
-        self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)])
+        self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)], redact)
         self._members = AppendFile(path.with_suffix(MEMBERS_SUFFIX), header(MEMBER_COLUMNS))
         self._details = AppendFile(path.with_suffix(SNAPSHOTS_SUFFIX))
         self._snapshots = Snapshots(redact)
@@ -79,9 +79,9 @@ class Recorder:
             context += f",{self._lives}"
         if self._patterns:
             context += "".join(f",{count}" for count in counts) if counts else "," * len(self._patterns)
-        row = Row(elapsed_s, reading, machine, context)
+        row = Row(elapsed_s, reading, machine, context, round_number if self._has_rounds else None)
         if self._samples.readers:
-            self._samples.ask_sources(row, [member.pid for member in tree.members], now)
+            self._samples.ask_sources(row, tree, now)
         self._samples.add(row)
         if elapsed_s >= self._members_s:
             self._record_members(tree, now, elapsed_s, round_number)

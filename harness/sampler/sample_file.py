@@ -4,17 +4,17 @@ import csv
 import io
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from harness.model.columns import MACHINE_COLUMNS
+from harness.model.columns import HEAP_COLUMNS, HEAPS_SUFFIX, MACHINE_COLUMNS
 from harness.model.signals import SIGNALS
 from harness.sampler.append_file import AppendFile
 from harness.sampler.sources.reader import SourceReader
 from harness.sampler.sources.source import Answer, Source
-from harness.sampler.tree import Reading
+from harness.sampler.tree import Reading, Tree
 
 # A row is held back this long for a source's answer. One that comes later goes into the next row.
 _PATIENCE_S, _LAST_PATIENCE_S = 1.0, 0.5
@@ -28,19 +28,25 @@ class Row:
     reading: Reading
     machine: str  # the cells of MACHINE_COLUMNS
     context: str  # the last cells, each with a comma before it
+    round: int | None = None
     answers: dict[str, float] = field(default_factory=dict)
     awaited: int = 0
     line: str = ""  # once it is written
 
 
 class SampleFile:
-    def __init__(self, path: Path, sources: Sequence[Source], context_columns: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, sources: Sequence[Source], context_columns: Sequence[str], redact: Callable[[str], str]
+    ) -> None:
         self.readers = [SourceReader(source) for source in sources]
         self._signals = [signal for source in sources for signal in source.signals]
         columns = ["time_s", *(SIGNALS[key].column for key in Reading._fields), *MACHINE_COLUMNS]
         self._file = AppendFile(
             path, header([*columns, *(signal.column for signal in self._signals), *context_columns])
         )
+        self._heaps = AppendFile(path.with_suffix(HEAPS_SUFFIX), header(HEAP_COLUMNS))
+        self._redact = redact
+        self._unanswered = "," * len(self._signals)
         self._unwritten: deque[Row] = deque()
         self._recent: deque[Row] = deque(maxlen=_MOST_TAKEN_BACK)  # of the tree that is being measured
         self._answered: deque[tuple[Row, Source, Answer]] = deque()  # other threads add to it
@@ -53,19 +59,21 @@ class SampleFile:
         for reader in self.readers:
             if reader.error:
                 return reader.error
-        return self._file.error
+        return self._file.error or self._heaps.error
 
     def add(self, row: Row) -> None:
         self._unwritten.append(row)
         self._recent.append(row)
 
-    def ask_sources(self, row: Row, pids: Collection[int], now: float) -> None:
-        self._take_answers()
-        row.answers, self._late = self._late, {}
+    def ask_sources(self, row: Row, tree: Tree, now: float) -> None:
+        if self._answered:
+            self._take_answers()
+        if self._late:
+            row.answers, self._late = self._late, {}
         for reader in self.readers:
-            if not reader.is_busy:
+            if not reader.is_busy and reader.source.is_due(tree, row.reading, now):
                 row.awaited += 1
-                reader.ask(pids, now, partial(self._deliver, row, reader.source))
+                reader.ask([member.pid for member in tree.members], now, partial(self._deliver, row, reader.source))
 
     def _deliver(self, row: Row, source: Source, answer: Answer) -> None:
         self._answered.append((row, source, answer))
@@ -77,6 +85,9 @@ class SampleFile:
                 self._erase(source)
             row.awaited -= 1
             (self._late if row.line else row.answers).update(answer.values)
+            for member, (live, outside) in answer.heaps.items():
+                cells = f"{live},{outside},{row.round}".replace("None", "")
+                self._heaps.waiting.append(f"{row.elapsed_s:.3f},{self._redact(member)},{cells}\n")
 
     def _erase(self, source: Source) -> None:
         for signal in source.signals:
@@ -93,12 +104,17 @@ class SampleFile:
             row.line = self._render(row)
             self._file.waiting.append(row.line)
         self._file.flush()
+        self._heaps.flush()
 
     def _render(self, row: Row) -> str:
         if row.reading is not self._reading:
             self._reading = row.reading
             self._cells = ("%s," * len(row.reading) % row.reading).replace("None", "")
-        answers = "".join([f",{row.answers.get(signal.key, '')}" for signal in self._signals]) if self._signals else ""
+        answers = (
+            "".join([f",{row.answers.get(signal.key, '')}" for signal in self._signals])
+            if row.answers
+            else self._unanswered
+        )
         return f"{row.elapsed_s:.3f},{self._cells}{row.machine}{answers}{row.context}\n"
 
     def end_life(self, peak_at_exit: int | None) -> None:
@@ -131,6 +147,7 @@ class SampleFile:
             reader.close()
         self.flush(whole=True)
         self._file.close()
+        self._heaps.close()
 
 
 def header(columns: Sequence[str]) -> str:

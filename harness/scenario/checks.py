@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from harness.model.checks import DEFAULT_RULES, Checks, Origin, Rule, Warmup, parse_trim, parse_warmup
+from harness.model.checks import (
+    DEFAULT_RULES,
+    Checks,
+    Origin,
+    Rule,
+    Warmup,
+    parse_trim,
+    parse_warmup,
+    with_heap_following_memory,
+)
 from harness.model.signals import RESOURCES, SIGNALS
 from harness.model.units import Axis, Unit, parse_count, parse_rate, parse_size
 from harness.scenario.fields import OFF, ON, SCALAR, STRING, SWITCH, Parsed, Short, Spec, Switch
@@ -120,7 +129,7 @@ def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
                 rules["fds", f"open_files {pattern}"] = rule
     order = ("mean_max", "peak", "growth", "open_files")
     ranked = sorted(rules.values(), key=lambda rule: (RESOURCES.index(rule.resource), order.index(rule.name)))
-    return Checks(warmup=warmup, rules=tuple(ranked))
+    return Checks(warmup=warmup, rules=with_heap_following_memory(ranked))
 
 
 def _override(rules: _Rules, resource: str, spec: SizeRules, origin: Origin, scope: Scope) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from harness.model.checks import Checks
 from harness.model.plan import ProcessPlan, Ready, Stop
 from harness.model.template import Command, Template
 from harness.scenario.checks import Layer, resolve_checks
@@ -35,7 +36,7 @@ def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> Pro
         name=name,
         role="server" if isinstance(spec, ServerSpec) else "client",
         command=parse_command(spec.command, spec.shell, scope),
-        checks=resolve_checks([*layers, ("process", spec.checks)], scope),
+        checks=_checks(spec, layers, scope),
         cwd=None if spec.cwd is None else scope.template(spec.cwd),
         env=plan_env(spec.env, scope),
         ready=None if ready is None else _ready(ready, spec.shell, scope),
@@ -44,9 +45,27 @@ def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> Pro
         tree=spec.tree,
         exit_codes=tuple(spec.exit_codes),
         sampler=spec.sampler,
+        heap=spec.heap,
+        pprof=_pprof(spec, scope),
     )
     _refuse_wrong_process(spec, plan, scope)
     return plan
+
+
+def _checks(spec: ClientSpec, layers: list[Layer], scope: Scope) -> Checks:
+    checks = resolve_checks([*layers, ("process", spec.checks)], scope)
+    rules = [rule for rule in checks.rules if spec.pprof or (rule.resource, rule.origin) != ("goroutines", "default")]
+    return checks.replace(rules=tuple(rules))
+
+
+def _pprof(spec: ClientSpec, scope: Scope) -> Template | None:
+    if spec.pprof is None:
+        return None
+    if not re.fullmatch(
+        r"https?://[^\s/?#]+(/[^\s?#]*)?", (url := scope.template(spec.pprof)).fill(defaultdict(lambda: "1"))
+    ):
+        scope.report(spec.pprof, "pprof is not a URL; write for example http://127.0.0.1:6060/debug/pprof")
+    return url
 
 
 def _refuse_wrong_process(spec: ClientSpec, plan: ProcessPlan, scope: Scope) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from harness.model.plan import DEFAULT_GRACE_S, DEFAULT_INTERVAL_S, DEFAULT_READY_TIMEOUT_S, parse_interval
+from harness.model.plan import DEFAULT_GRACE_S, DEFAULT_INTERVAL_S, DEFAULT_READY_TIMEOUT_S, HeapMode, parse_interval
 from harness.model.units import parse_duration
 from harness.scenario import limits
 from harness.scenario.checks import ChecksField
@@ -16,6 +16,7 @@ from harness.scenario.fields import (
     ON,
     SCALAR,
     STRING,
+    SWITCH,
     WHOLE,
     Name,
     Parsed,
@@ -56,6 +57,12 @@ def _expectation(node: Node) -> Node:
 Address = Annotated[str, Parsed(_parse_address, "", STRING)]
 
 
+def _parse_heap_mode(text: str) -> str:
+    if (word := text.lower()) not in ("auto", *ON, *OFF):
+        raise ValueError(f'"{text}" is unknown; write auto, on or off. Limits on the heap go under checks')
+    return "on" if word in ON else "off" if word in OFF else word
+
+
 class ReadySpec(Spec):
     http: RawText | None = Field(None, description="Ready when this URL answers with 2xx.")
     tcp: RawText | None = Field(None, description="Ready when HOST:PORT, or a PORT on loopback, accepts a connection.")
@@ -93,6 +100,10 @@ class ClientSpec(Spec):
     sampler: Annotated[Literal["proc", "massif"], choice("proc", "massif")] = Field(
         "proc", description="massif measures the heap with valgrind."
     )
+    heap: Annotated[HeapMode, Parsed(_parse_heap_mode, "auto", SWITCH)] = Field(
+        "auto", description="auto, on or off: measure the live heap of a JVM or Node, and with on of Python too."
+    )
+    pprof: RawText | None = Field(None, description="The URL of a Go program's /debug/pprof.")
     checks: ChecksField = Field(None, description="Overrides the workload's, key by key; or off.")
 
 

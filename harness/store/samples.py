@@ -13,6 +13,8 @@ import numpy as np
 from harness.model.columns import (
     AXIS_COLUMNS,
     BASE_COLUMNS,
+    HEAP_COLUMNS,
+    HEAPS_SUFFIX,
     MEMBER_COLUMNS,
     MEMBERS_SUFFIX,
     OPEN_FILES,
@@ -41,8 +43,8 @@ def load_recording(folder: Path, process: ProcessRecord) -> Recording | None:
 def read_samples(path: Path, name: str, axis: Axis = "second") -> Recording:
     """A last line without its line end was cut short, and is left out."""
     recording = _recording(name, axis, _read_columns(path))
-    members = path.with_suffix(MEMBERS_SUFFIX)
-    return replace(recording, members=_read_members(members)) if members.is_file() else recording
+    members = _read_members(path.with_suffix(MEMBERS_SUFFIX), MEMBER_COLUMNS)
+    return replace(recording, members=members, heaps=_read_members(path.with_suffix(HEAPS_SUFFIX), HEAP_COLUMNS))
 
 
 def write_samples(path: Path, recording: Recording) -> None:
@@ -90,15 +92,17 @@ def _read_columns(path: Path) -> dict[str, Floats]:
     return {header[index]: np.frombuffer(store) for index, store in zip(wanted, stores, strict=True)}
 
 
-def _read_members(path: Path) -> tuple[Recording, ...]:
-    numeric = [column for column in MEMBER_COLUMNS if column != "member"]
+def _read_members(path: Path, columns: tuple[str, ...]) -> tuple[Recording, ...]:
+    if not path.is_file():
+        return ()
+    numeric = [column for column in columns if column != "member"]
     rows: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
     with path.open(encoding="utf-8", errors="replace") as file:
         next(file, None)
         for line in file:
             cells = line.rstrip("\n").split(",")
-            if line.endswith("\n") and len(cells) == len(MEMBER_COLUMNS):
-                name = cells.pop(MEMBER_COLUMNS.index("member"))
+            if line.endswith("\n") and len(cells) == len(columns):
+                name = cells.pop(columns.index("member"))
                 try:
                     rows[name].extend([float(cell or _NAN) for cell in cells])
                 except ValueError:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from harness.model.signals import SIGNALS, Signal
 from harness.sampler.gpu import DEVICE_TOTAL_NOTE, Gpus
 from harness.sampler.sources.source import Answer, Subject
-from harness.sampler.tree import Notes
+from harness.sampler.tree import Notes, Reading, Tree
 
 
 class GpuSource:
@@ -16,6 +16,9 @@ class GpuSource:
         self.notes = Notes()
         self._gpus = gpus
         self._was_device_total = False
+
+    def is_due(self, tree: Tree, reading: Reading, now: float) -> bool:
+        return True
 
     def read(self, pids: Collection[int], now: float) -> Answer:
         reading = self._gpus.read(pids)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from harness.model.plan import ProcessPlan
 from harness.model.signals import Signal
-from harness.sampler.tree import Notes
+from harness.sampler.tree import Notes, Reading, Tree
 
 
 @dataclass(frozen=True)
@@ -15,20 +15,27 @@ class Subject:
 
     plan: ProcessPlan
     values: Mapping[str, str]  # for the slots of its templates
+    restarts: bool = False  # it is run anew for each round
 
 
 class Answer(NamedTuple):
     values: Mapping[str, float]  # by signal; one that is left out was not measured this time
     retracts: bool = False  # the source's earlier values turned out to be wrong, and are erased
+    heaps: Mapping[str, tuple[int, int | None]] = {}  # by member: its live heap, and its memory outside the heap
 
 
 class Source(Protocol):
     signals: Sequence[Signal]
-    notes: Notes
     can_block: bool  # it is then read in a thread of its own, and delays neither /proc nor abort_above
 
+    @property
+    def notes(self) -> Notes: ...
+
+    def is_due(self, tree: Tree, reading: Reading, now: float) -> bool:
+        """Whether to read it for this sample. It is asked in the sampler's thread, unless it is still busy."""
+
     def read(self, pids: Collection[int], now: float) -> Answer:
-        """It is asked at each sample, unless it is still busy. `pids` are the tree's, and `now` is monotonic."""
+        """`pids` are the tree's, and `now` is monotonic."""
 
     def close(self) -> None:
         """A read may still be under way."""

@@ -6,7 +6,9 @@ import sys
 _folder = os.path.dirname(os.path.abspath(__file__))
 try:
     if sys.hexversion >= 0x03070000:
-        __import__("_harness_tracker").install(_folder)
+        for _name in sorted(os.listdir(_folder)):
+            if _name.startswith("_harness_hook_"):
+                __import__(_name[: -len(".py")]).install(_folder)
 finally:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _folder]
     _this = sys.modules.pop("sitecustomize")

@@ -1,0 +1,133 @@
+"""One verdict on the growth of memory, from a garbage-collected runtime's live heap and from what lies outside it.
+
+Such a runtime takes and returns pages as it likes, so their sum says little about a leak.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from harness.analyzer.series import Series, measured
+from harness.model.checks import Rule
+from harness.model.recording import Recording
+from harness.model.status import Status
+from harness.model.units import MB, format_size
+from harness.model.verdict import CheckResult
+
+Judge = Callable[[Recording, Rule], CheckResult | None]
+
+# Runtimes with less than this share of a tree's memory are helpers, such as a test's browser driver.
+_MATTERS = 0.1
+# A curve stands for the run if no part of this length, as a share of the run, lacks a sample.
+_LONGEST_GAP = 0.3
+# Optimizing compilers leave malloc's arenas larger, in a few jumps. Healthy servers gained up to 25 MB so.
+_COMPILER_BYTES = 48 * MB
+_SLICES = 8
+_STEADY_BYTES = 2 * MB
+
+
+def check_with_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
+    """Any rule. `judge` holds one curve to it."""
+    if rule.name != "growth" or rule.resource not in ("heap", "memory"):
+        return judge(recording, rule)
+    if rule.resource == "heap":
+        return _check_heap(recording, rule, judge)
+    check = judge(recording, rule)
+    if check is None or check.nothing_to_judge:
+        return check
+    if (outside := measured(recording, "outside_heap")) and _covers(outside, recording):
+        check = _from_two_curves(check, recording, rule, judge)
+    return _without_vouching(check) if _has_unseen_heap(recording) else check
+
+
+def _check_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
+    check = judge(replace(recording, members=recording.heaps), rule)
+    if check is None or not _has_unseen_heap(recording) or check.status is Status.FAIL:
+        return check
+    # It may be no more than the heap of `npm`, or of the first seconds.
+    if rule.origin == "default":
+        return None
+    message = "Too much of the live heap was not seen to judge it. The notes say why."
+    return _without_figures(check).replace(status=Status.INCONCLUSIVE, message=message)
+
+
+def _from_two_curves(whole: CheckResult, recording: Recording, rule: Rule, judge: Judge) -> CheckResult:
+    heap = judge(replace(recording, members=recording.heaps), rule.replace(resource="heap"))
+    outside = _check_outside(recording, rule, judge)
+    if heap is None or outside is None:
+        return whole
+    if outside.status is Status.FAIL:
+        return outside
+    if heap.status is Status.FAIL:
+        return whole
+    if heap.status is outside.status is Status.PASS:
+        return whole if whole.status is Status.PASS else _expanded(heap, outside)
+    if whole.status is Status.PASS:
+        return whole
+    if heap.status is Status.PASS:
+        return outside.replace(message=f"The live heap is level. {outside.message}")
+    message = "Memory rose, which may be only the runtime's heap expanding. The live heap cannot tell yet."
+    return whole.replace(status=Status.INCONCLUSIVE, message=message, run_for=heap.run_for, limit_reached_in_s=None)
+
+
+def _check_outside(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
+    check = judge(replace(recording, members=recording.heaps), rule.replace(resource="outside_heap"))
+    if check is None:
+        return None
+    check = check.replace(resource="memory", fit=None)  # which lies on a curve that is not drawn
+    curves = [each for each in recording.heaps if each.name == check.member] or [recording]
+    series = measured(curves[0], "outside_heap")
+    if check.status is Status.PASS or check.interval is None or series is None:
+        return check
+    floors = np.array([part.min() for part in np.array_split(series.values, _SLICES) if len(part)])
+    if _rises_steadily(floors) or floors[-1] - floors[len(floors) // 4] > _COMPILER_BYTES:
+        return (
+            check.saying("It is native memory, such as buffers, a library's or an addon's.")
+            if check.status is Status.FAIL
+            else check
+        )
+    gained = format_size(max(floors[-1] - floors[len(floors) // 4], 0))
+    message = f"Memory outside the heap rose by {gained} in a few jumps, as it does while code is being compiled."
+    return check.replace(status=Status.PASS, message=message, run_for=None, limit_reached_in_s=None)
+
+
+def _rises_steadily(floors: np.ndarray) -> bool:
+    """A leak adds to nearly every slice of the run, also the last ones."""
+    steps = np.sort(np.diff(floors)[1:])
+    late = np.diff(floors)[-3:]
+    return len(steps) > 2 and bool(min(steps[1], np.median(late)) * len(floors) > _STEADY_BYTES)
+
+
+def _expanded(heap: CheckResult, outside: CheckResult) -> CheckResult:
+    opening = "Memory rose, but it is the runtime that took more room: the live heap does not grow with it."
+    return outside.replace(message=f"{opening} {outside.message}")
+
+
+def _has_unseen_heap(recording: Recording) -> bool:
+    unseen, memory = measured(recording, "unseen_heap"), measured(recording, "memory")
+    if unseen is None or memory is None:
+        return False
+    shares = np.interp(memory.position, unseen.position, unseen.values) / np.maximum(memory.values, 1)
+    late = shares[len(shares) // 4 :]
+    return bool(np.mean(late >= _MATTERS) > _LONGEST_GAP)
+
+
+def _covers(series: Series, recording: Recording) -> bool:
+    edges = np.concatenate([recording.position[:1], series.position, recording.position[-1:]])
+    return bool(np.diff(edges).max() <= _LONGEST_GAP * np.ptp(recording.position))
+
+
+def _without_vouching(check: CheckResult) -> CheckResult:
+    if check.status is not Status.PASS:
+        return check.saying("Its live heap was not seen, so this may be only the runtime taking more room.")
+    message = (
+        "Resident memory passes, but this cannot vouch for the heap: the live heap was not seen, "
+        "and a leak can hide in room that the runtime already has."
+    )
+    return _without_figures(check).replace(message=message)
+
+
+def _without_figures(check: CheckResult) -> CheckResult:
+    """Those that would read as a bound."""
+    return check.replace(detectable=None)

@@ -1,0 +1,44 @@
+"""Which runtime a process on this machine runs on."""
+
+import os
+import re
+from contextlib import suppress
+
+from harness.model.runtime import Runtime
+
+_BY_PROGRAM = (
+    (re.compile(r"java"), Runtime.JVM),
+    (re.compile(r"node(js)?[\d.-]*"), Runtime.NODE),
+    (re.compile(r"python.*"), Runtime.PYTHON),
+    (re.compile(r"(pypy|deno|bun|dotnet|ruby|perl|php|beam)(?![a-z_]).*"), Runtime.OTHER),
+)
+_BY_LIBRARY = (
+    (re.compile(rb"/libjvm\.so"), Runtime.JVM),
+    (re.compile(rb"/libnode\.so"), Runtime.NODE),
+    (re.compile(rb"/libpython\d|\.cpython-\d"), Runtime.PYTHON),
+    (re.compile(rb"/libcoreclr\.so"), Runtime.OTHER),
+)
+_HEAD_BYTES = 1 << 14
+_GO_NOTE = b"\4\0\0\0Go\0\0"  # the type and name of the ELF note with Go's build id
+
+
+def program_of(pid: int) -> str | None:
+    """It changes at exec."""
+    try:
+        return os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
+    except OSError:
+        return None
+
+
+def runtime_of(pid: int) -> Runtime | None:
+    """None for a process that is gone, or hidden from us."""
+    if (program := program_of(pid)) is None:
+        return None
+    for name, runtime in _BY_PROGRAM:
+        if name.fullmatch(os.path.basename(program)):
+            return runtime
+    with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps, open(f"/proc/{pid}/exe", "rb") as executable:
+        libraries = maps.read()
+        embedded = next((runtime for library, runtime in _BY_LIBRARY if library.search(libraries)), None)
+        return embedded or (Runtime.GO if _GO_NOTE in executable.read(_HEAD_BYTES) else Runtime.NATIVE)
+    return None

@@ -1,0 +1,86 @@
+"""A folder with a hook for Node or Python, through which the harness asks and each hooked process answers.
+
+A message is the target of a symbolic link. So it is replaced whole, and costs the program no descriptor.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+INJECTED = Path(__file__).with_name("injected")
+Message = dict[str, Any]
+
+
+class Mailbox:
+    def __init__(self, folder: Path) -> None:
+        """Raises OSError."""
+        self.folder = folder
+        self.answers_folder = folder / "answers"
+        self.number = 0  # of the latest question
+        self._node_hook: Path | None = None
+        self._has_python_hook = False
+        self.answers_folder.mkdir(parents=True)
+        # A start script may switch to another user.
+        folder.chmod(0o755)
+        self.answers_folder.chmod(0o1733)
+
+    def hook_node(self, hook: Path) -> None:
+        self.copy(INJECTED / "mailbox.cjs", "mailbox.cjs")
+        self._node_hook = self.copy(hook, hook.name)
+
+    def hook_python(self, hook: Path, *helpers: Path) -> None:
+        """The hook has a function `install(folder)`, and imports the helper x.py as `_harness_x`."""
+        self.copy(INJECTED / "sitecustomize.py", "sitecustomize.py")
+        self.copy(hook, f"_harness_hook_{hook.name}")
+        for helper in (INJECTED / "mailbox.py", *helpers):
+            self.copy(helper, f"_harness_{helper.name}")
+        self._has_python_hook = True
+
+    def copy(self, source: Path, name: str) -> Path:
+        shutil.copyfile(source, self.folder / name)
+        (self.folder / name).chmod(0o644)
+        return self.folder / name
+
+    @property
+    def prefixes(self) -> Mapping[str, tuple[str, str]]:
+        """For each variable, what to put before the user's own value, and the separator."""
+        prefixes = {}
+        if self._node_hook:
+            path = str(self._node_hook)
+            quoted = json.dumps(path, ensure_ascii=False) if re.search(r'[\s"\\]', path) else path
+            prefixes["NODE_OPTIONS"] = (f"--require {quoted}", " ")
+        if self._has_python_hook:
+            prefixes["PYTHONPATH"] = (str(self.folder), os.pathsep)
+        return prefixes
+
+    def ask(self, **question: object) -> None:
+        """Raises OSError."""
+        self.number += 1
+        draft = self.folder / "question.new"
+        draft.unlink(missing_ok=True)
+        draft.symlink_to(json.dumps({"number": self.number, **question}, separators=(",", ":")))
+        draft.replace(self.folder / "question")
+
+    def answers(self) -> list[Message]:
+        """The latest of each thread, with its `pid`, its `thread` and the question's `number`."""
+        answers = []
+        with suppress(OSError):
+            for name in os.listdir(self.answers_folder):
+                if ids := re.fullmatch(r"(\d+)-(\d+)", name):
+                    with suppress(OSError, ValueError, TypeError):
+                        answer = json.loads(os.readlink(self.answers_folder / name))
+                        answers.append({**answer, "pid": int(ids[1]), "thread": int(ids[2])})
+        return answers
+
+    def forget(self, answer: Message) -> None:
+        with suppress(OSError):
+            (self.answers_folder / f"{answer['pid']}-{answer['thread']}").unlink()
+
+
+def is_alive(answer: Message) -> bool:
+    return os.path.exists(f"/proc/{answer['pid']}/task/{answer['thread']}")

@@ -1,0 +1,48 @@
+"""The goroutines of a Go program, from its `pprof:` address."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from harness.model.signals import SIGNALS, Signal
+from harness.runtimes.pprof import Unreachable, count_goroutines
+from harness.sampler.budget import Budget
+from harness.sampler.sources.source import Answer, Subject
+from harness.sampler.tree import Notes, Reading, Tree
+
+_TIMEOUT_S = 10.0
+_CPU_SHARE = 0.02  # the program walks every goroutine's stack for each answer
+_SHORTEST_GAP_S = 0.4
+
+
+class GoroutineSource:
+    signals: Sequence[Signal] = (SIGNALS["goroutines"],)
+    can_block = True
+
+    def __init__(self, url: str) -> None:
+        self.notes = Notes()
+        self._url = url
+        self._budget = Budget(_CPU_SHARE, 0)
+        self._has_answered = False
+
+    def is_due(self, tree: Tree, reading: Reading, now: float) -> bool:
+        return self._budget.allows(now)
+
+    def read(self, pids: Collection[int], now: float) -> Answer:
+        began = time.monotonic()
+        try:
+            count = count_goroutines(self._url, _TIMEOUT_S)
+        except Unreachable as why:
+            if not self._has_answered:
+                advice = 'Check `pprof:`, and that the program imports "net/http/pprof".'
+                self.notes = Notes({f"Its goroutines were not counted: {why}. {advice}": None})
+            return Answer({})
+        self._has_answered, self.notes = True, Notes()
+        self._budget.spend(now, max(time.monotonic() - began, _SHORTEST_GAP_S * _CPU_SHARE))
+        return Answer({"goroutines": count})
+
+    def close(self) -> None:
+        """It keeps no connection."""
+
+
+def open_source(subject: Subject) -> GoroutineSource | None:
+    return GoroutineSource(subject.plan.pprof.fill(subject.values)) if subject.plan.pprof else None

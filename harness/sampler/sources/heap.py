@@ -1,0 +1,216 @@
+"""The live heaps of the JVMs, Nodes and Pythons in a tree, and the memory outside them."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.model.plan import ProcessPlan
+from harness.model.record import Collections
+from harness.model.runtime import Runtime
+from harness.model.signals import SIGNALS, Signal
+from harness.model.units import plural
+from harness.runtimes.detect import program_of, runtime_of
+from harness.runtimes.mailbox import INJECTED, Mailbox
+from harness.sampler import heap as python_heap
+from harness.sampler import procfs
+from harness.sampler.sources.heap_meters import HeapReading, HookMeter, JvmMeter, Unseen
+from harness.sampler.sources.source import Answer, Subject
+from harness.sampler.tree import Notes, Reading, Tree
+
+# Of one core, for the whole tree. The rest of the 3% that is promised is for sweeping, which follows the pause.
+_CPU_SHARE = 0.026
+_SHORTEST_GAP_S, _LONGEST_CREDIT_S = 0.4, 0.5
+_LONGEST_PAUSE_S = {"auto": 2.0, "on": 15.0}
+_LASTING_S = 1.0  # a process that is gone sooner is left alone
+_FIRST_SEARCH_S, _LONGEST_SEARCH_GAP_S = 0.5, 5.0
+_WORTH_A_NOTE = 0.1  # of the readings
+_COLLECTED = (Runtime.JVM, Runtime.NODE)
+_ALREADY_RUNNING = Unseen("it was running already, so no hook could be loaded. Let the harness start it")
+_RESTRICTION = re.compile(r"--(experimental-)?permission(?![\w-])|--experimental-policy")
+
+
+class _MemberNow(NamedTuple):
+    name: str
+    own: int
+
+
+@dataclass
+class _Known:
+    program: str | None
+    runtime: Runtime | None
+    meter: JvmMeter | None = None
+
+
+class HeapSource:
+    signals: Sequence[Signal] = (SIGNALS["heap"], SIGNALS["outside_heap"], SIGNALS["unseen_heap"])
+    can_block = True
+
+    def __init__(self, plan: ProcessPlan) -> None:
+        self._measured = {*_COLLECTED, *([Runtime.PYTHON] if plan.heap == "on" else [])}
+        self._longest_pause_s = _LONGEST_PAUSE_S.get(plan.heap, 0)
+        self._held_back = _why_not_forced(plan)
+        self._mailbox: Mailbox | None = None
+        self._hooks: HookMeter | None = None
+        self._no_hook = _ALREADY_RUNNING
+        self._known: dict[int, _Known] = {}
+        self._members: dict[int, _MemberNow] = {}
+        self._memory = 0
+        self._began: float | None = None
+        self._due = self._latest = 0.0
+        self._readings = self._collections = 0
+        self._cpu_s = self._longest_s = 0.0
+        self._unseen = Counter[tuple[str, Unseen]]()
+
+    def hooked(self, env: Mapping[str, str], argv: Sequence[str], cwd: Path) -> Mapping[str, str]:
+        """The environment to start the process with."""
+        if _restricts_node([*argv, env.get("NODE_OPTIONS", "")], cwd):
+            self.do_without_hook("Node's permission model would refuse to load the hook")
+        if self._held_back or self._no_hook is not _ALREADY_RUNNING:
+            return env
+        try:
+            self._mailbox = self._mailbox or Mailbox(Path(tempfile.mkdtemp(prefix="harness-")))
+            self._mailbox.hook_node(INJECTED / "live_heap.cjs")
+            if Runtime.PYTHON in self._measured:
+                self._mailbox.hook_python(INJECTED / "live_heap.py", Path(python_heap.__file__))
+        except OSError as error:
+            self.do_without_hook(f"its hook could not be written ({error.strerror})")
+            return env
+        self._hooks = HookMeter(self._mailbox, self._longest_pause_s)
+        ours = self._mailbox.prefixes.items()
+        return {**env, **{name: glue.join(filter(None, [start, env.get(name)])) for name, (start, glue) in ours}}
+
+    @property
+    def hook_folder(self) -> Path | None:
+        return self._mailbox.folder if self._mailbox and self._hooks else None
+
+    def do_without_hook(self, why: str) -> None:
+        self._hooks, self._no_hook = None, Unseen(why)
+
+    @property
+    def collections(self) -> Collections | None:
+        if not self._collections or self._began is None:
+            return None
+        share = self._cpu_s / max(self._latest - self._began, _LASTING_S)
+        return Collections(
+            count=self._collections, cpu_share=round(share, 4), longest_pause_s=round(self._longest_s, 3)
+        )
+
+    @property
+    def notes(self) -> Notes:
+        notes = Notes()
+        if forced := self.collections:
+            notes.add(
+                f"Its live heap was measured after {plural(forced.count, 'forced collection')}, which took "
+                f"{forced.cpu_share:.1%} of a core and paused it for at most {forced.longest_pause_s * 1000:,.0f} ms. "
+                "They lower its memory; `heap: off` leaves it alone."
+            )
+        for (name, unseen), count in list(self._unseen.items()):
+            if count > max(_WORTH_A_NOTE * self._readings, 1):
+                notes.add(f"The live heap of {name} was not seen: {unseen.why}.")
+        return notes
+
+    def is_due(self, tree: Tree, reading: Reading, now: float) -> bool:
+        self._latest = now
+        if now < self._due:
+            return False
+        if self._began is None:
+            self._began = now
+        # Taken here, so that they are of one moment with the tree's memory.
+        since = max(now - _LASTING_S, self._began) if now - self._began >= _LASTING_S else None
+        lasting = [member for member in tree.members if since is not None and member.first_seen <= since]
+        self._members, self._memory = {each.pid: _MemberNow(each.name, each.own) for each in lasting}, reading.memory
+        return True
+
+    def read(self, pids: Collection[int], now: float) -> Answer:
+        self._known = {pid: self._identify(pid) for pid in self._members}
+        runtimes = {pid: known for pid, known in self._known.items() if known.runtime in self._measured}
+        if not runtimes or self._held_back:
+            age_s = now - (self._began or now)
+            self._due = now + min(max(age_s / 4, _FIRST_SEARCH_S), _LONGEST_SEARCH_GAP_S)
+            return (
+                self._answer(dict.fromkeys(runtimes, self._held_back)) if self._held_back and runtimes else Answer({})
+            )
+        our_cpu_s = time.thread_time()
+        outcomes = self._measure(runtimes)
+        readings = [outcome for outcome in outcomes.values() if isinstance(outcome, HeapReading)]
+        cpu_s = sum(reading.cpu_s for reading in readings) + time.thread_time() - our_cpu_s
+        # From when it was due, so that waiting for the next sample loses no readings.
+        self._due = max(max(self._due, now - _LONGEST_CREDIT_S) + cpu_s / _CPU_SHARE, now + _SHORTEST_GAP_S)
+        self._cpu_s += cpu_s
+        self._collections += any(
+            runtimes[pid].runtime in _COLLECTED for pid, each in outcomes.items() if each in readings
+        )
+        self._longest_s = max([self._longest_s, *(reading.pause_s for reading in readings)])
+        # What ended meanwhile would leave a dip, or a note on a heap that is gone.
+        return self._answer(outcomes) if all(map(program_of, outcomes)) else Answer({})
+
+    def _identify(self, pid: int) -> _Known:
+        known, program = self._known.get(pid), program_of(pid)
+        return known if known and known.program == program else _Known(program, runtime_of(pid))
+
+    def _measure(self, runtimes: Mapping[int, _Known]) -> dict[int, HeapReading | Unseen]:
+        outcomes: dict[int, HeapReading | Unseen] = {}
+        for pid, known in runtimes.items():
+            if known.runtime is Runtime.JVM:
+                known.meter = known.meter or JvmMeter(pid, self._longest_pause_s)
+                outcomes[pid] = known.meter.measure()
+        if others := runtimes.keys() - outcomes.keys():
+            outcomes.update(self._hooks.measure(others) if self._hooks else dict.fromkeys(others, self._no_hook))
+        return outcomes
+
+    def _answer(self, outcomes: Mapping[int, HeapReading | Unseen]) -> Answer:
+        members = self._members
+        self._readings += 1
+        seen = {pid: outcome for pid, outcome in outcomes.items() if isinstance(outcome, HeapReading)}
+        unseen = {pid: outcome for pid, outcome in outcomes.items() if isinstance(outcome, Unseen)}
+        self._unseen.update({(members[pid].name.rpartition(" (")[0], why) for pid, why in unseen.items()})
+        values = {"unseen_heap": sum(members[pid].own for pid in unseen if self._known[pid].runtime in _COLLECTED)}
+        if seen:
+            values["heap"] = sum(reading.live for reading in seen.values())
+        if outside := {pid: reading.outside for pid, reading in seen.items() if reading.outside is not None}:
+            is_shared = any(reading.has_shared_heap for reading in seen.values())
+            whole = sum(member.own for member in members.values()) if is_shared else self._memory
+            values["outside_heap"] = whole + sum(amount - members[pid].own for pid, amount in outside.items())
+        by_member = {members[pid].name: (reading.live, reading.outside) for pid, reading in seen.items()}
+        return Answer(values, heaps=by_member)
+
+    def close(self) -> None:
+        if self._mailbox:
+            with suppress(OSError):
+                shutil.rmtree(self._mailbox.folder)
+
+
+def _restricts_node(words: Sequence[str], cwd: Path) -> bool:
+    """As far as the command and npm's scripts tell."""
+    scripts = ""
+    if os.path.basename(words[0]) in ("npm", "yarn", "pnpm"):
+        scripts = procfs.read_or_empty(str(cwd / "package.json")).decode("latin-1")
+    return bool(_RESTRICTION.search(" ".join([*words, scripts])))
+
+
+def _why_not_forced(plan: ProcessPlan) -> Unseen | None:
+    if plan.heap != "auto":
+        return Unseen("`heap` is off") if plan.heap == "off" else None
+    if plan.attached_to is not None:
+        return Unseen("no collection is forced in a process that was running already. `--heap on` does that")
+    if any(rule.resource == "memory" and rule.name in ("mean_max", "peak") for rule in plan.checks.rules):
+        how = "--heap on" if plan.foreground else "heap: on"
+        return Unseen(f"forced collections would change what its mean_max or peak measures. `{how}` forces them")
+    return None
+
+
+def open_source(subject: Subject) -> HeapSource | None:
+    plan = subject.plan
+    is_judged = not subject.restarts and any(rule.resource in ("memory", "heap") for rule in plan.checks.rules)
+    if sys.platform != "linux" or plan.sampler == "massif" or not (is_judged or plan.heap == "on"):
+        return None
+    return HeapSource(plan)

@@ -1,0 +1,163 @@
+"""How the live heap of one process is measured: a JVM's through its attach socket, Node's and Python's by a hook."""
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from harness.model.units import format_size
+from harness.runtimes.jvm import Jvm, NotYet, Refused
+from harness.runtimes.mailbox import Mailbox, Message, is_alive
+from harness.sampler import procfs
+
+# Before a heap has been collected once. Trials gave 0.6 s a GB for a JVM, and 1.5 s for Node.
+_PAUSE_S_PER_BYTE = 1.5e-9
+_ANSWER_S, _POLL_S = 1.0, 0.01
+_MOST_MISSED = 5  # questions in a row, after which a process's last answer no longer stands for it
+_RANGE = re.compile(r"\[0x(\w+),(?: ?0x\w+,)? ?0x(\w+)[\])]")
+_USED = re.compile(r"(?:heap|Gen|generation|DefNew|Tenured|ZHeap) .*?used (\d+)([KM])")
+_YOUNG = re.compile(r"young \((\d+)K\)|eden space (\d+)K, +(\d+)% used")
+_MAPPING = re.compile(
+    rb"^([0-9a-f]+)-([0-9a-f]+) (\S{4}) \S+ \S+ \d+ *(.*)\n(?:.*\n)*?Rss: *(\d+).*\n(?:.*\n)*?Anonymous: *(\d+).*\n"
+    rb"(?:.*\n)*?Swap: *(\d+)",
+    re.MULTILINE,
+)
+_Ranges = list[tuple[int, int]]
+
+
+class HeapReading(NamedTuple):
+    live: int
+    outside: int | None  # the process's memory outside the heap; None where nothing was collected
+    cpu_s: float = 0
+    pause_s: float = 0
+    has_shared_heap: bool = False  # ZGC keeps it in a memfd
+
+
+class Unseen(NamedTuple):
+    why: str  # the rest of a sentence that starts "Its live heap was not seen:"
+
+
+def _too_large(size: float) -> Unseen:
+    return Unseen(f"collecting its {format_size(size)} would pause it for too long. `heap: on` allows a longer pause")
+
+
+class JvmMeter:
+    def __init__(self, pid: int, longest_pause_s: float) -> None:
+        self._jvm, self._longest_pause_s = Jvm(pid), longest_pause_s
+        self._refusal: Unseen | None = None
+        self._code: _Ranges | None = None
+        self._last_pause_s, self._last_live = 0.0, 0
+
+    def measure(self) -> HeapReading | Unseen:
+        try:
+            return self._refusal or self._collect()
+        except Refused as why:
+            self._refusal = Unseen(str(why))
+            return self._refusal
+        except (NotYet, OSError):
+            return Unseen("the JVM did not answer on its attach socket")
+
+    def _collect(self) -> HeapReading | Unseen:
+        layout = self._jvm.command("GC.heap_info")
+        size = _tenured_bytes(layout)
+        if self._last_pause_s + max(size - self._last_live, 0) * _PAUSE_S_PER_BYTE > self._longest_pause_s:
+            return _too_large(size)
+        if self._code is None:
+            self._code = _ranges(self._jvm.command("Compiler.codecache"))
+        clock = procfs.cpu_clock(self._jvm.pid)
+        began, cpu_before = time.monotonic(), time.clock_gettime(clock)
+        live = sum(instances.size for instances in self._jvm.histogram().values())
+        pause_s, cpu_s = time.monotonic() - began, time.clock_gettime(clock) - cpu_before
+        self._last_pause_s, self._last_live = min(pause_s, cpu_s), live  # the rest is time spent waiting for a core
+        smaps = procfs.read(f"/proc/{self._jvm.pid}/smaps")
+        is_shared, heap = b"/memfd:java_heap" in smaps, _ranges(layout)
+        outside = _bytes_outside(smaps, heap + self._code, with_segments=is_shared) if heap or is_shared else None
+        return HeapReading(live, outside, cpu_s, pause_s, is_shared)
+
+
+def _ranges(text: str) -> _Ranges:
+    return [(int(start, 16), int(end, 16)) for start, end in _RANGE.findall(text)]
+
+
+def _tenured_bytes(layout: str) -> float:
+    """Most of what is young is garbage, which takes no time to collect."""
+    used = sum(int(amount) << (10 if unit == "K" else 20) for amount, unit in _USED.findall(layout))
+    young_kib = sum(
+        int(regions or 0) or int(eden or 0) * int(share or 0) / 100 for regions, eden, share in _YOUNG.findall(layout)
+    )
+    return max(used - 1024 * young_kib, 0)
+
+
+def _bytes_outside(smaps: bytes, ranges: _Ranges, *, with_segments: bool) -> int:
+    kib = 0
+    for start, end, permissions, path, resident, anonymous, swapped in _MAPPING.findall(smaps):
+        if permissions.endswith(b"s"):
+            is_segment = path.startswith((b"/dev/shm/", b"/memfd:", b"/SYSV", b"/dev/zero"))
+            kib += int(resident) if with_segments and is_segment and not path.startswith(b"/memfd:java_heap") else 0
+        elif not any(int(start, 16) < high and int(end, 16) > low for low, high in ranges):
+            kib += int(anonymous) + int(swapped)
+    return kib << 10
+
+
+class HookMeter:
+    """For all Nodes and Pythons of a tree at once. A Node's worker threads each have a heap of their own."""
+
+    def __init__(self, mailbox: Mailbox, longest_pause_s: float) -> None:
+        self._mailbox, self._longest_pause_s = mailbox, longest_pause_s
+        self._paid: dict[int, int] = {}  # by thread: the last answer whose cost was counted
+        self._first_asked: dict[int, int] = {}
+
+    def measure(self, pids: Collection[int]) -> Iterator[tuple[int, HeapReading | Unseen]]:
+        """A process that has only just been asked for the first time may be left out."""
+        box = self._mailbox
+        with suppress(OSError):
+            box.ask(pids=list(pids), longest_pause_s=self._longest_pause_s, pause_s_per_byte=_PAUSE_S_PER_BYTE)
+        self._first_asked = {pid: self._first_asked.get(pid, box.number) for pid in pids}
+        waiting, deadline = set(pids), time.monotonic() + _ANSWER_S
+        while waiting:
+            time.sleep(_POLL_S)
+            answers = box.answers()
+            for pid in list(waiting):
+                threads = [answer for answer in answers if answer["pid"] == pid and is_alive(answer)]
+                # One that missed the last question too is blocked, or busy for long.
+                awaited = any(answer["number"] == box.number - 1 for answer in threads)
+                is_new = not threads and self._first_asked[pid] + _MOST_MISSED > box.number
+                if time.monotonic() > deadline or not (awaited or is_new):
+                    waiting.remove(pid)
+                    yield pid, self._add_up(pid, threads)
+        for answer in box.answers():
+            if not is_alive(answer):
+                box.forget(answer)
+                self._paid.pop(answer["thread"], None)
+
+    def _add_up(self, pid: int, threads: list[Message]) -> HeapReading | Unseen:
+        if not threads:
+            return _why_no_answer(pid, self._mailbox)
+        if sizes := [answer["too_large"] for answer in threads if "too_large" in answer]:
+            return _too_large(max(sizes))
+        if max(answer["number"] for answer in threads) + _MOST_MISSED <= self._mailbox.number:
+            return _BUSY
+        fresh = [answer for answer in threads if self._paid.get(answer["thread"]) != answer["number"]]
+        self._paid |= {answer["thread"]: answer["number"] for answer in fresh}
+        outside = None
+        memory = procfs.parse_status(procfs.read_or_empty(f"/proc/{pid}/status"))
+        if memory and "pages" in threads[0]:
+            outside = memory.anonymous + memory.swap - sum(answer["pages"] for answer in threads)
+        return HeapReading(
+            sum(answer["live"] for answer in threads),
+            outside,
+            sum(answer["cpu_s"] for answer in fresh),
+            max((answer["pause_s"] for answer in fresh), default=0),
+        )
+
+
+_BUSY = Unseen("the hook got no turn to answer, or may not read its folder. In Node it needs a turning event loop")
+
+
+def _why_no_answer(pid: int, mailbox: Mailbox) -> Unseen:
+    if os.fsencode(mailbox.folder) in procfs.read_or_empty(f"/proc/{pid}/environ"):
+        return _BUSY
+    variables = " and ".join(mailbox.prefixes)
+    return Unseen(f"it was started without the hook. Let its start script add to {variables}, and not replace that")
