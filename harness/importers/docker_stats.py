@@ -17,7 +17,7 @@ _PAIR = re.compile(rf"(?<![\w.])(?:({_SIZE}) ?/ ?({_SIZE})|-- / --)")
 # Docker gives memory in binary units, and traffic in decimal ones. Podman gives both in decimal ones.
 _BINARY_PAIR = re.compile(rf"(?<![\w.]){_SIZE} / [\d.]+ ?[KMGTPE]iB")
 _HEADER = re.compile(r"MEM[ _]?USAGE", re.IGNORECASE)
-_NAME = re.compile(r"(?<![\w.%-])(?=[\d_.-]*[A-Za-z])[A-Za-z0-9][\w.-]*(?![\w.%-])")
+_NAME = re.compile(r"(?<![\w.%-])(?=[\d_.-]*[A-Za-z])[A-Za-z0-9][\w.-]*(?![\w.%=-]|\x22:)")
 _NO_NAME = re.compile(
     r"cpu|mem(?:ory)?|usage|name|container|id|net|i|o|io|block|pids|(?:[\d.]+(?:[nµum]?s|[mh]))+", re.I
 )
@@ -27,7 +27,11 @@ _DIALECT = Dialect("docker stats", memory=_MEMORY, notes=(WORKING_SET,))
 
 
 def _recognises(file: InputFile) -> bool:
-    return bool(_BINARY_PAIR.search(file.head) or (_HEADER.search(file.head) and _PAIR.search(file.head)))
+    if _HEADER.search(file.head):
+        return bool(_PAIR.search(file.head))
+    line = next(filter(_BINARY_PAIR.search, lines_of(file.head)), None)
+    # An application's log has other sizes on the line.
+    return line is not None and (_as_table(file) is not None or not re.search(_SIZE, _PAIR.sub(" ", line)))
 
 
 def _read(file: InputFile) -> Contents:

@@ -18,7 +18,7 @@ _UNIT_AFTER = re.compile(r" ?([kKMGT]i?B|[KMGT]i|bytes)\b")
 _REST_OF_A_NUMBER = re.compile(r"\d|\.\d|,\d{3}(?:,\d{3})*(?: ?[A-Za-z]|$)", re.MULTILINE)
 # From the likeliest to the least likely to be the memory of the whole process.
 _LABELLED = [
-    re.compile(rf"(?<![A-Za-z])((?:{names})[\w ()]{{0,16}}?[\"':= ]{{1,4}})\d[\d.]*", re.IGNORECASE)
+    re.compile(rf"(?<![A-Za-z])((?:{names})[\w ()]{{0,16}}?[\"':= \t]{{1,20}})\d[\d.]*+(?! +\d+ +\d)", re.IGNORECASE)
     for names in (
         "(?:vm)?rss|resident",
         "ram|mem(?![a-z_ ]{0,5}(?:free|total|avail|limit))",
@@ -26,6 +26,7 @@ _LABELLED = [
         "heap|alloc",
     )
 ]
+_FIGURE_OR_END = re.compile(r"\d ?[KMG]i?B|(?<![\d:/-])(?!20[1-3]\d\b)\d{3,}(?![\d:/-])|\Z")
 _SEVERAL = "If these are several processes, add a group (?P<series>...) to --pattern."
 
 
@@ -107,7 +108,7 @@ def unreadable(file: InputFile, number: int | None = None, choices: Sequence[str
 
 
 def _likeliest_line(file: InputFile) -> tuple[int, str]:
-    found = next(filter(None, (each.search(file.head) for each in (*_LABELLED, re.compile(r"\d|\Z")))))
+    found = next(filter(None, (each.search(file.head) for each in (*_LABELLED, _FIGURE_OR_END))))
     start = max(file.head.rfind("\n", 0, found.start()) + 1, found.start() - 100) if found[0] else 0
     return line_at(file.head, start), file.head[start : start + 1000].strip().partition("\n")[0]
 
@@ -115,7 +116,7 @@ def _likeliest_line(file: InputFile) -> tuple[int, str]:
 def _suggestion(line: str) -> str:
     for each in _LABELLED:
         if found := each.search(line):
-            label = re.sub(r"([()])", r"\\\1", re.sub(r" +", " +", re.sub(r"[\"']", ".", found[1])))
+            label = re.sub(r"([()])", r"\\\1", re.sub(r"\s+", r"\\s+", re.sub(r"[\"']", ".", found[1])))
             return rf"Say where the figure stands, for example: --pattern '{label}(?P<memory>[\d.]+)'"
     return f"Say where the figure stands with a regular expression, such as {_EXAMPLE}, or save the file as CSV."
 

@@ -111,6 +111,24 @@ def test_rows_of_several_measurements_are_a_question(read):
     assert ends(read(text, unit_bytes=MB, columns=("rss",))) == {"rss": (11, 210)}
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("PID MEM PURG", "412 {up}M+ 0B"),
+        ("", "iteration {n} rss={up}MB container=50MiB / 2GiB"),
+        ("", "Mem: 24102 {up} 20126"),
+    ],
+)
+def test_a_flat_figure_is_not_judged_in_place_of_one_that_cannot_be_read(read, header, row):
+    with pytest.raises(InputError) as refusal:
+        read(table(header, row), unit_bytes=MIB)
+    assert "'Mem:" not in str(refusal.value)  # that would be the machine's total
+
+
+def test_a_count_before_a_figure_is_not_its_thousands(read):
+    assert ends(read(table("", "{n} {up}MB"))) == {"log": (12, 210)}
+
+
 def test_coarse_figures_are_said_to_be_coarse(read):
     (recording,) = read(table("", "4242 svc 20 0 12.4g 1.2g 81200 S 2.0 1.1 0:{up:.2f} serve")).recordings
     assert (recording.series["memory"][0], "steps of 107 MB" in recording.notes[0]) == (1.2 * GIB, True)
@@ -152,6 +170,11 @@ def test_pods_and_pids_that_follow_each_other_are_lives_of_one_kind(read):
 )
 def test_a_replica_is_named_after_its_workload(name, workload):
     assert workload_of(name) == workload
+
+
+def test_a_gpus_load_does_not_split_the_rows(read):
+    text = "time,gpu,rss_mb\n" + "".join(f"{n},{90 + n % 2},{100 + 10 * n}\n" for n in STEPS)
+    assert ends(read(text)) == {"log": (11, 210)}
 
 
 def test_the_phases_of_one_process_are_one_curve(read):

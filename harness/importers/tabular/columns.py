@@ -31,7 +31,8 @@ _REQUEST = re.compile(r"(?:(?:n|num|total)_?)?req(?:uests?)?(?:_?(?:number|num|n
 
 _MEMORY = re.compile(r"mem|heap|resident|working_set|(?:^|_)(?:(?:vm)?rss|res|pss|uss|v?ram|bytes|[kmg]i?b)(?:_|$)")
 _NOT_IN_USE = re.compile(
-    r"perc|pct|util|limit|free|avail|virt|vsz|vms|swap|cpu(?!_(?:mem|ram|rss))|capacity|mem_?total|total_?(?:system|phys)"
+    r"perc|pct|util|limit|free|avail|virt|vsz|vms|vm_size|swap|cpu(?!_(?:mem|ram|rss))"
+    r"|capacity|mem_?total|total_?(?:system|phys)"
     r"|(?:^|_)(?:read|write|disk|net|io|netio|blockio|rx|tx|sent|recv|received|requests?)(?:_|$)"
 )
 _COUNTS = _set("pids procs processes nproc count num number fds handles threads goroutines objects connections conns")
@@ -57,7 +58,11 @@ def named_column(grid: Grid, name: str, option: str = "--column") -> int:
 
 
 def find_column(grid: Grid, name: str) -> int | None:
-    return grid.header.index(name) if name in grid.header else grid.find(key_of(name))
+    """`rss` may stand for the nested key `memory.rss`."""
+    if name in grid.header:
+        return grid.header.index(name)
+    nested = [index for index, other in enumerate(grid.header) if other.endswith(f".{name}")]
+    return nested[0] if len(nested) == 1 else grid.find(key_of(name))
 
 
 def time_column(grid: Grid, hints: Hints) -> int | None:
@@ -156,6 +161,12 @@ def memory_columns(grid: Grid, taken: Container[int | None]) -> list[int]:
         return [index for index in numeric if index in instances or not is_something_else(grid.header[index])]
     possible = [index for index in numeric if not is_something_else(grid.header[index])]
     fitting = [index for index in possible if is_memory(grid.header[index]) or index in sized]
+    # One that is named as memory stays a choice even if we cannot read it, or another would be taken in its place.
+    fitting += [
+        index
+        for index, cells in previews.items()
+        if index not in numeric and is_memory(grid.header[index]) and re.match(r"\d[^%]*$", cells[0])
+    ]
     possible = [index for index in possible if identity_of(grid.header[index]) is None or index in fitting]
     if len(fitting) == 1 or (len(fitting) > 1 and len({_measures_in(grid.header[index]) for index in fitting}) == 1):
         return fitting
@@ -205,7 +216,9 @@ def _only_figure(grid: Grid, previews: dict[int, list[str]], numeric: list[int],
     """Without a header, a column is the memory only if nothing else on the line could be."""
     words = [cells[0] for index, cells in previews.items() if index not in numeric]
     figures = sized or numeric
-    is_doubtful = any(re.search(r"\d ?[KMG]i?B?\b|[:=]\d", word, re.I) or is_something_else(word) for word in words)
+    is_doubtful = any(
+        re.search(r"\d ?(?:[KMG]i?B?|[kmg]b)\b|[:=]\d", word) or is_something_else(word) for word in words
+    )
     if len(figures) == 1 and not is_doubtful and (sized or not words or is_memory(" ".join(words)) or len(words) == 1):
         return figures[0]
     raise UnclearLineError([f"{grid.header[index]} for {previews[index][0]}" for index in numeric])

@@ -22,7 +22,7 @@ _CHUNK_ROWS = 20_000
 _FIGURE = r"[-+]?[.,]?\d[\d.,:/'TZ+\s-]*(?:e[-+]?\d+)?\s?(?:[a-zµ]{0,5}|%)"
 _ADDRESS = r"\d+(?:\.\d+){3}:\d+"
 _VALUE = re.compile(rf"(?!{_ADDRESS}){_FIGURE}(?: ?/ ?[\d.,]+ ?[a-z]{{1,3}})?", re.IGNORECASE)
-_LONE_VALUE = re.compile(r'"?\d+(?:\.\d+|(?:[.,\' ]\d+)* ?[a-z]{1,5})?"?|"[\d.,]+"', re.IGNORECASE)
+_LONE_VALUE = re.compile(r'"?\d+(?:\.\d+|(?:[.,\']\d+)* ?[a-z]{1,5})?"?|"[\d.,]+"', re.IGNORECASE)
 _ASIDE = re.compile(r"#(?!(?:N/A|\S+[!?])$).*|(?:grand )?(?:total|sum|average|mean|min|max):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?(?:[kmgt]i?b|bytes|m?s|sec|seconds|min|h)[)\]]?", re.IGNORECASE)
 _RULE = re.compile(r"[-=:+\s]*")

@@ -11,7 +11,7 @@ from harness.importers.assemble import Rows, groups_of, workload_of
 from harness.importers.source import NONE, Hints, quoted
 from harness.importers.tabular.columns import IDENTITIES, identity_of, named_column
 from harness.importers.tabular.grid import Grid, words_of
-from harness.importers.tabular.quantities import is_missing, is_quantity
+from harness.importers.tabular.quantities import has_size_unit, is_missing, is_quantity
 from harness.model.errors import InputError
 from harness.model.recording import Floats
 from harness.model.signals import FLOORS
@@ -41,7 +41,7 @@ def label_columns(
     if hints.series:
         return [named_column(grid, name, "--series") for name in hints.series if name != NONE]
     free = [index for index in range(len(grid.header)) if index not in taken and _may_be_a_label(grid, index)]
-    identities = sorted((index for index in free if identity_of(grid.header[index])), key=lambda at: _rank(grid, at))
+    identities = sorted((index for index in free if _is_identity(grid, index)), key=lambda at: _rank(grid, at))
     names = [index for index in free if _is_name(grid, index) and index not in identities]
     others = [index for index in free if index not in identities and index not in names]
     labels: list[int] = []
@@ -71,13 +71,20 @@ def label_columns(
 
 def _may_be_a_label(grid: Grid, index: int) -> bool:
     cells = [cell for cell in grid.preview(index) if not is_missing(cell)]
-    if not cells or cells[0].upper() in ("AM", "PM"):
+    if not cells or cells[0].upper() in ("AM", "PM") or has_size_unit(cells[0]):
         return False
     if identity_of(grid.header[index]) or not grid.has_header or words_of(grid.header[index])[-1] in ("id", "index"):
         return not any(
             re.fullmatch(r"[\d.,]*[.,]\d+ ?[A-Za-z%]{0,3}|\d+ ?%", cell) and cell.count(".") < 2 for cell in cells
         )
     return not is_quantity(cells[0])
+
+
+def _is_identity(grid: Grid, index: int) -> bool:
+    """Numbers under `gpu` or `worker` may as well be a load or a count, so those have to prove themselves."""
+    identity, words = identity_of(grid.header[index]), words_of(grid.header[index])
+    is_number = grid.preview(index)[0].isdigit()
+    return identity is not None and (not is_number or words[-1] in ("pid", "id", "index", "rank", "replica"))
 
 
 def _is_name(grid: Grid, index: int) -> bool:

@@ -16,6 +16,7 @@ from harness.model.units import DAY, HOUR, MINUTE, TIME_UNITS
 _UNITS = {**TIME_UNITS, "millis": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _CLOCK = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _TWELVE_HOURS = re.compile(r"(\d\d?):(\d\d):(\d\d) ?([AP])M", re.IGNORECASE)
+_AS_DATE_PRINTS = re.compile(r"[A-Z][a-z]{2} ([A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d)(?: [A-Z]{3,5})? (\d{4})")
 _HALVES = ({"AM"}, {"PM"}, {"AM", "PM"})
 _LENGTH = re.compile("elapsed|etime|uptime")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d\d?([/.-])\d\d?\1\d{2,4}\b")
@@ -138,6 +139,8 @@ def _seconds(cell: str, day_first: bool) -> float:
     if twelve_hours := _TWELVE_HOURS.fullmatch(cell):
         hours, minutes, seconds, half = twelve_hours.groups()
         return (int(hours) % 12 + 12 * (half in "Pp")) * HOUR + int(minutes) * MINUTE + int(seconds)
+    if date := _AS_DATE_PRINTS.fullmatch(cell):  # the commonest of all, and the parser takes ten times as long
+        return datetime.strptime(f"{date[1]} {date[2]} Z", "%b %d %H:%M:%S %Y %z").timestamp()
     try:
         moment = datetime.fromisoformat(cell.replace("/", "-"))
     except ValueError:
