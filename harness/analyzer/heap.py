@@ -130,4 +130,4 @@ def _without_vouching(check: CheckResult) -> CheckResult:
 
 def _without_figures(check: CheckResult) -> CheckResult:
     """Those that would read as a bound."""
-    return check.replace(detectable=None)
+    return check.replace(detectable=None, at_most=None)

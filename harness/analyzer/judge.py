@@ -1,11 +1,15 @@
 """From a recording and its checks to verdicts. Pure: arrays in, verdicts out."""
 
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.analyzer.growth.members import lasting_members
-from harness.analyzer.growth.rule import Setting, check_growth
+from harness.analyzer.conduct import Objection, Weight, comings_and_goings, objections
+from harness.analyzer.growth.assessment import Setting
+from harness.analyzer.growth.holes import without_strays
+from harness.analyzer.growth.members import lasting_members, lives_of
+from harness.analyzer.growth.rule import check_growth
 from harness.analyzer.heap import check_with_heap
 from harness.analyzer.limits import check_mean_max, check_open_files, check_peak, nothing_to_judge, result
 from harness.analyzer.series import Series, by_round, measured
@@ -13,10 +17,12 @@ from harness.analyzer.warmup import first_after_warmup
 from harness.model.checks import Checks, Rule, Warmup
 from harness.model.columns import OPEN_FILES
 from harness.model.recording import Recording
-from harness.model.signals import RESOURCES
+from harness.model.signals import RESOURCES, ServerPhase
 from harness.model.status import Status
-from harness.model.units import format_span
+from harness.model.units import format_span, plural
 from harness.model.verdict import CheckResult, Judgement, Stats
+
+_RUN_FOR_WARMUPS = 3
 
 
 def judge(
@@ -24,29 +30,79 @@ def judge(
     checks: Checks,
     *,
     machine_memory_bytes: int | None = None,
-    looks: int = 1,
+    programs: Mapping[str, float] | None = None,
+    chances: int = 1,
     floor: float | None = None,
 ) -> Judgement:
-    """`looks` is how often this recording may be judged as it gets longer; each time then needs more evidence.
+    """`programs` gives the share of the run for which each program was in the tree.
 
+    `chances` is how often this recording may be failed as it gets longer; each time then needs more evidence.
     `floor` is the growth that is too small to matter, in place of each signal's own.
     """
+    recording, notes = _tidied(recording)
     stats = {
         key: _stats(recording, series, checks.warmup)
         for key in (*RESOURCES, "rss")
         if (series := measured(recording, key))
     }
-    one_curve = partial(_check, checks=checks, machine_memory=machine_memory_bytes, looks=looks, floor=floor)
-    results = (check_with_heap(recording, rule, one_curve) for rule in checks.rules)
-    return Judgement(stats=stats, checks=[check for check in results if check is not None])
+    checker = _Checker(checks, machine_memory_bytes, chances, floor)
+    results = [check for rule in checks.rules if (check := check_with_heap(recording, rule, checker.check))]
+    error = None
+    for objection in objections(recording, programs or {}) if results else ():
+        before, results = results, [_despite(objection, check) for check in results]
+        if objection.weight is Weight.ERROR:
+            error = objection.message
+        elif results == before:
+            notes.append(objection.message)
+    if results and len(recording.position):
+        notes += comings_and_goings(recording, lives_of(recording, "memory", _ready_at(recording)))
+    return Judgement(stats=stats, checks=results, error=error, notes=notes)
 
 
-def needs_longer(recording: Recording, checks: Checks, *, looks: int) -> bool:
-    """Whether a growth check has yet to pass. A failing one counts too: any rise may be a cache that will fill."""
-    growth = (rule for rule in checks.rules if rule.name == "growth")
-    one_curve = partial(_check, checks=checks, machine_memory=None, looks=looks, floor=None, brief=True)
-    results = (check_with_heap(recording, rule, one_curve) for rule in growth)
+def needs_longer(recording: Recording, checks: Checks, share_done: float) -> bool:
+    """Whether a growth check has yet to pass, with this share of the longest run done.
+
+    A failing one counts too: any rise may be a cache that will fill.
+    """
+    recording, checker = _tidied(recording)[0], _Checker(checks, share_done=share_done)
+    results = (check_with_heap(recording, rule, checker.check) for rule in checks.rules if rule.name == "growth")
     return any(check and check.status is not Status.PASS and not check.nothing_to_judge for check in results)
+
+
+def _tidied(recording: Recording) -> tuple[Recording, list[str]]:
+    """With notes on what was left out."""
+    if not recording.restarts_each_round and _restarts_each_round(recording):
+        recording = replace(recording, restarts_each_round=True)
+    if recording.axis != "second" or recording.restarts_each_round:
+        return recording, []
+    rows = without_strays(recording.position)
+    if not (strays := len(recording.position) - (rows.stop - rows.start)):
+        return recording, []
+    series = {key: values[rows] for key, values in recording.series.items()}
+    rounds = None if recording.rounds is None else recording.rounds[rows]
+    note = f"Left out, far in time from all others: {plural(strays, 'stray row')}."
+    return replace(recording, position=recording.position[rows], series=series, rounds=rounds), [note]
+
+
+def _restarts_each_round(recording: Recording) -> bool:
+    """For samples that come without their run. Format 1 did not number the lives, but only a new one resets `peak`."""
+    if recording.rounds is None or "peak" not in recording.series:
+        return False
+    new_round = np.diff(recording.rounds) > 0
+    return "life" in recording.series or bool(
+        2 * (np.diff(recording.series["peak"])[new_round] < 0).sum() > new_round.sum()
+    )
+
+
+def _despite(objection: Objection, check: CheckResult) -> CheckResult:
+    rests_on_shape = check.rule in ("growth", "mean_max")
+    if objection.weight is Weight.NOTE or (objection.weight is Weight.DOUBT and not rests_on_shape):
+        return check
+    if check.status is not Status.PASS:
+        return check
+    changes = {"at_most": None, "detectable": None, "decided_by": "untested"} if check.rule == "growth" else {}
+    message = "This says nothing about the program." if objection.weight is Weight.ERROR else objection.message
+    return check.replace(status=Status.INCONCLUSIVE, message=message, **changes)
 
 
 def _stats(recording: Recording, series: Series, warmup: Warmup) -> Stats:
@@ -67,69 +123,94 @@ def _warmup(recording: Recording, series: Series, warmup: Warmup) -> int | None:
     return None if warmup.kind == "seconds" and recording.axis != "second" else first_after_warmup(series, warmup)
 
 
-def _check(
-    recording: Recording,
-    rule: Rule,
-    checks: Checks,
-    machine_memory: int | None,
-    looks: int,
-    floor: float | None,
-    *,
-    brief: bool = False,
-) -> CheckResult | None:
-    counts_files = rule.name == "open_files"
-    series = measured(recording, f"{OPEN_FILES}{rule.pattern}" if counts_files else rule.resource)
-    if series is None:
-        what = "open files" if counts_files else rule.signal.label
-        return None if rule.origin == "default" else nothing_to_judge(rule, f"there is no sample of {what}")
-    if counts_files:
-        return check_open_files(rule, series)
-    if rule.name == "peak":
-        return check_peak(rule, series, measured(recording, "peak") if rule.resource == "memory" else None)
+def _ready_at(recording: Recording) -> float:
+    starting = recording.series.get("phase", np.empty(0)) == ServerPhase.STARTING
+    return float(np.nextafter(recording.position[starting][-1], np.inf)) if starting.any() else -np.inf
 
-    series = _judged_part(recording, series)
-    # The growth rule finds its own warm-up.
-    first = 0 if rule.name == "growth" and checks.warmup.kind == "auto" else _warmup(recording, series, checks.warmup)
-    if first is None:
-        unit, lacks = ("rounds", "rounds") if checks.warmup.kind == "rounds" else ("seconds", "times")
-        return nothing_to_judge(rule, f"the warm-up is in {unit}, and this recording has no {lacks}. Give it in %")
-    if rule.name == "mean_max":
-        return check_mean_max(rule, series, first)
-    if first >= len(series):
-        return _all_warmup(recording, rule, series, checks.warmup)
-    since = float(series.position[first]) if first else -np.inf
-    members = [] if recording.restarts_each_round else list(lasting_members(recording, rule.resource, since))
-    setting = Setting(
-        recording.axis,
-        recording.restarts_each_round,
-        looks,
-        floor or rule.signal.floor,
-        _ceiling(rule, checks, machine_memory),
-    )
-    check = check_growth(rule, series.after(first), members, setting, brief=brief)
-    if check.warmup_end is not None and (settled := _warmup(recording, series, checks.warmup)) is not None:
-        # The fit may start later than the curve settled, only because it is surest there.
-        check = check.replace(warmup_end=min(check.warmup_end, float(series.position[settled])))
-    if check.run_for is not None and first:
-        check = check.replace(run_for=check.run_for + since - float(series.position[0]))
-        check = check.saying("Add the warm-up to that.")
-    return check
+
+def _while_running(recording: Recording, series: Series) -> Series:
+    """The time for which it was stopped becomes a hole."""
+    stopped = measured(recording, "stopped")
+    if stopped is None or not stopped.values.any():
+        return series
+    running = np.interp(series.position, stopped.position, stopped.values) < 1
+    return series.only(running) if running.any() else series
+
+
+@dataclass(frozen=True)
+class _Checker:
+    checks: Checks
+    machine_memory: int | None = None
+    chances: int = 1
+    floor: float | None = None
+    share_done: float | None = None
+
+    def check(self, recording: Recording, rule: Rule) -> CheckResult | None:
+        counts_files, warmup = rule.name == "open_files", self.checks.warmup
+        series = measured(recording, f"{OPEN_FILES}{rule.pattern}" if counts_files else rule.resource)
+        if series is None:
+            what = "open files" if counts_files else rule.signal.label
+            return None if rule.origin == "default" else nothing_to_judge(rule, f"there is no sample of {what}")
+        if counts_files:
+            return check_open_files(rule, series)
+        if rule.name == "peak":
+            return check_peak(rule, series, measured(recording, "peak") if rule.resource == "memory" else None)
+
+        series = _judged_part(recording, series)
+        # The growth rule finds its own warm-up.
+        first = 0 if rule.name == "growth" and warmup.kind == "auto" else _warmup(recording, series, warmup)
+        if first is None:
+            unit, lacks = ("rounds", "rounds") if warmup.kind == "rounds" else ("seconds", "times")
+            return nothing_to_judge(rule, f"the warm-up is in {unit}, and this recording has no {lacks}. Give it in %")
+        if rule.name == "mean_max":
+            return check_mean_max(rule, series, first)
+        if first >= len(series):
+            return _all_warmup(recording, rule, series, warmup)
+        return self._growth(recording, rule, series, first)
+
+    def _growth(self, recording: Recording, rule: Rule, series: Series, after_warmup: int) -> CheckResult:
+        first = max(after_warmup, int(np.searchsorted(series.position, _ready_at(recording))))
+        if first >= len(series):
+            message = "It was never ready, and start-up is not judged."
+            return result(rule, Status.INCONCLUSIVE, message, per=rule.per or recording.axis, decided_by="untested")
+        since = float(series.position[first]) if first else -np.inf
+        setting = Setting(
+            axis=recording.axis,
+            floor=self.floor or rule.signal.floor,
+            peaks=recording.restarts_each_round,
+            comparisons=self.chances,
+            ceiling=self._ceiling(rule),
+            work=measured(recording, "work"),
+            share_done=self.share_done,
+        )
+        tree = replace(recording, members=()) if recording.restarts_each_round else recording
+        members, lives = list(lasting_members(tree, rule.resource, since)), lives_of(tree, rule.resource, since)
+        check = check_growth(rule, _while_running(recording, series.after(first)), members, lives, setting)
+        settled = _warmup(recording, series, self.checks.warmup)
+        if check.warmup_end is not None and settled is not None and not check.lives:
+            # The fit may start later than the curve settled, only because it is surest there.
+            check = check.replace(warmup_end=min(check.warmup_end, float(series.position[max(settled, first)])))
+        if check.run_for is not None and after_warmup:
+            check = check.replace(run_for=check.run_for + since - float(series.position[0]))
+            return check.saying("Add the warm-up to that.")
+        return check
+
+    def _ceiling(self, rule: Rule) -> tuple[str, float] | None:
+        for other in self.checks.rules:
+            if other.name == "peak" and other.resource == rule.resource and other.limit is not None:
+                return "the peak limit", other.limit
+        if rule.resource == "memory" and self.machine_memory:
+            return "the machine's memory", self.machine_memory
+        return None
 
 
 def _all_warmup(recording: Recording, rule: Rule, series: Series, warmup: Warmup) -> CheckResult:
     span = float(series.position[-1] - series.position[0])
     if warmup.kind == "rounds" and series.rounds is not None:
-        run_for = 3 * span * warmup.amount / max(1.0, float(np.nanmax(series.rounds)))
-        advice = format_span(3 * warmup.amount, "round")
+        run_for = _RUN_FOR_WARMUPS * span * warmup.amount / max(1.0, float(np.nanmax(series.rounds)))
+        advice = format_span(_RUN_FOR_WARMUPS * warmup.amount, "round")
     else:
-        run_for = 3 * max(span, warmup.amount)
+        run_for = _RUN_FOR_WARMUPS * max(span, warmup.amount)
         advice = format_span(run_for, recording.axis)
     message = f"The run ended before its warm-up did. Run for {advice}, or shorten the warm-up."
     return result(rule, Status.INCONCLUSIVE, message, per=rule.per or recording.axis, run_for=run_for)
-
-
-def _ceiling(rule: Rule, checks: Checks, machine_memory: int | None) -> tuple[str, float] | None:
-    for other in checks.rules:
-        if other.name == "peak" and other.resource == rule.resource and other.limit is not None:
-            return "the peak limit", other.limit
-    return ("the machine's memory", machine_memory) if rule.resource == "memory" and machine_memory else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.analyzer.growth import tuning
 from harness.model.recording import Floats, Recording
@@ -20,7 +21,18 @@ class Series:
         return len(self.values)
 
     def after(self, first: int) -> "Series":
-        return Series(self.position[first:], self.values[first:], None if self.rounds is None else self.rounds[first:])
+        return self.only(slice(first, None))
+
+    def only(self, rows: slice | NDArray[np.bool_]) -> "Series":
+        return Series(self.position[rows], self.values[rows], None if self.rounds is None else self.rounds[rows])
+
+
+@dataclass(frozen=True)
+class LongRound:
+    number: int
+    length: float  # on the recording's axis
+    typical: float  # of the others
+    has_ended: bool
 
 
 def measured(recording: Recording, key: str) -> Series | None:
@@ -52,15 +64,26 @@ def by_round(series: Series, *, peaks: bool) -> Series | None:
 
 
 def rounds_per_position(series: Series) -> float | None:
-    """How many rounds pass in one unit of the recording's axis."""
+    """How many rounds pass in one unit of the recording's axis. None unless a second one began."""
     ends = by_round(series, peaks=True)
     if ends is None or ends.rounds is None:
         return None
-    if len(ends) == 1:
-        span = float(ends.position[0] - series.position[0])
-        return 1 / span if span > 0 else None
     span = float(ends.position[-1] - ends.position[0])
     return float(ends.rounds[-1] - ends.rounds[0]) / span if span > 0 else None
+
+
+def long_last_round(series: Series) -> LongRound | None:
+    """Where the last round, with whatever follows it, takes far longer than the others."""
+    ends = by_round(series, peaks=True)
+    if ends is None or ends.rounds is None or len(ends) < 2:
+        return None
+    before = float(ends.position[-2] - series.position[0])
+    length, typical = float(series.position[-1] - ends.position[-2]), before / (ends.rounds[-1] - ends.rounds[0])
+    if len(ends) > 2:
+        typical = float(np.quantile(np.diff(ends.position[:-1]) / np.diff(ends.rounds[:-1]), tuning.TYPICAL_ROUND))
+    is_long = length > max(tuning.LONG_ROUND * typical, tuning.LONG_ROUND_SHARE * (before + length))
+    has_ended = series.rounds is not None and not np.isfinite(series.rounds[-1])
+    return LongRound(int(ends.rounds[-1]), length, float(typical), has_ended) if is_long and typical > 0 else None
 
 
 def _unsteadiness(points: Floats) -> float:

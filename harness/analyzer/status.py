@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from harness.model.record import Ending, RunFacts, names_check
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
+from harness.model.units import format_duration
 from harness.model.verdict import CheckResult
 
 ALL_SKIPPED = "Every workload was skipped, so nothing was tested."
+_ON_TIME = 0.98  # a client that is given the same time as the workload may end a moment before it
 _DECIDED = (Status.PASS, Status.FAIL)
 
 # By a check's origin, the workloads that inherit it. None while some are still to come.
@@ -35,6 +37,8 @@ def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) 
     """
     scopes: _Scopes = {"scenario": scenario, "workload": [workload]}
     processes = [_without_answered(process, scopes) for process in workload.processes]
+    if workload.rounds == 0 and not workload.aborted:
+        processes = list(map(_as_start_up, processes))
     unanswered = {each.name: error for each in processes if (error := _unanswered(each, scopes))}
     processes = [_with_status(each, each.name in unanswered, is_open=scenario is None) for each in processes]
     workload = workload.replace(processes=processes)
@@ -47,13 +51,47 @@ def _verdict(workload: WorkloadResult, unanswered: str) -> tuple[Status, str | N
         return Status.SKIPPED, workload.ending_reason
     if workload.ending in (Ending.BROKE, Ending.INTERRUPTED):
         return Status.ERROR, workload.ending_reason
-    if not workload.aborted and (error := unanswered or _why_no_verdict(workload)):
+    untested = " ".join(process.error for process in workload.processes if process.error)
+    if not workload.aborted and (error := untested or unanswered or _too_brief(workload) or _why_no_verdict(workload)):
         return Status.ERROR, error
     if workload.control:
         status, outcome = _control_verdict(workload, workload.control.check)
         return status, " ".join(filter(None, [workload.ending_reason, outcome]))
     status = Status.FAIL if workload.aborted else worst(process.status for process in workload.processes)
-    return status, workload.ending_reason
+    if workload.aborted or not (doubt := _ended_early(workload)):
+        return status, workload.ending_reason
+    return worst([status, Status.INCONCLUSIVE]), doubt
+
+
+def _too_brief(workload: WorkloadResult) -> str | None:
+    if workload.under_way_s is None or workload.under_way_s >= _ON_TIME * (workload.required_s or 0):
+        return None
+    ran, least = format_duration(workload.under_way_s), format_duration(workload.required_s or 0)
+    return f"It ended after {ran} of the {least} that `min` asks for. Make its clients or rounds last, or lower `min`."
+
+
+def _ended_early(workload: WorkloadResult) -> str | None:
+    if workload.under_way_s is None or 2 * workload.under_way_s >= (workload.expected_s or 0):
+        return None
+    ran, planned = format_duration(workload.under_way_s), format_duration(workload.expected_s or 0)
+    ended = ", ".join([process.name for process in workload.processes if process.role != "server"][:3])
+    return (
+        f"It ran for only {ran} of its duration of {planned}, because {ended} ended. "
+        "Make the work last; or, if that is only a time limit, write it as `timeout`."
+    )
+
+
+def _as_start_up(process: ProcessResult) -> ProcessResult:
+    """Before the first round has ended, a rise may be the program loading."""
+    message = "No round was completed, so all of its rise may be start-up."
+    figures = dict.fromkeys(("value", "interval", "fit", "rate_per_second", "rate_per_request", "limit_reached_in_s"))
+    checks = [
+        check.replace(status=Status.INCONCLUSIVE, message=message, decided_by="untested", **figures)
+        if check.rule == "growth" and check.status is Status.FAIL
+        else check
+        for check in process.checks
+    ]
+    return process if checks == process.checks else process.replace(checks=checks, findings=[])
 
 
 def _with_status(process: ProcessResult, has_unanswered: bool, *, is_open: bool) -> ProcessResult:

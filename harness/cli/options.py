@@ -75,7 +75,7 @@ def _checks(
         Warmup,
         parse_trim,
         parse_warmup,
-        with_heap_following_memory,
+        with_followers,
     )
     from harness.model.units import parse_rate, parse_size
 
@@ -96,4 +96,4 @@ def _checks(
         rules += [rule for rule in DEFAULT_RULES if rule.resource != "memory"]
     if not rules:
         raise click.UsageError("With --growth off, nothing would be checked. Add --mean-max or --peak.")
-    return Checks(warmup=parsed("--warmup", parse_warmup, warmup) or Warmup(), rules=with_heap_following_memory(rules))
+    return Checks(warmup=parsed("--warmup", parse_warmup, warmup) or Warmup(), rules=with_followers(rules))

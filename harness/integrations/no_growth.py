@@ -170,7 +170,7 @@ def _judge_curve(curve: _Quantity, position: np.ndarray, values: np.ndarray) -> 
     floor, allowed = (_FLOOR_BYTES, _ALLOWED_BYTES) if curve.resource == "memory" else (None, 0)
     rule = Rule(resource=curve.resource, name="growth", limit=allowed, per="call")
     recording = Recording("call", position, {curve.resource: values}, axis="call")
-    (check,) = judge(recording, Checks(rules=(rule,)), looks=_LOOKS, floor=floor).checks
+    (check,) = judge(recording, Checks(rules=(rule,)), chances=_LOOKS, floor=floor).checks
     highest = check.detectable if check.status is Status.PASS else check.interval and check.interval[1]
     # Half, so that a leak of the promised size is well clear of the edge.
     is_sharp = isinstance(highest, float) and highest <= curve.must_see / 2

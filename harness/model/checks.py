@@ -13,10 +13,18 @@ RuleName = Literal["mean_max", "peak", "growth", "open_files"]
 # Where a rule was written. "scenario" and "workload" rules are inherited; nobody wrote a "default" one.
 Origin = Literal["default", "scenario", "workload", "process"]
 
+# Fewer cannot show a rise, that it goes on, and its noise. A round is worth more than a sample: it is the same work.
+FEWEST_SAMPLES, FEWEST_ROUNDS = 15, 8
+
 
 class Warmup(Frozen):
     kind: Literal["auto", "seconds", "rounds", "share"] = "auto"
     amount: float = 0  # seconds from the first sample, rounds, or a share of the samples from 0 to 1
+
+    def outlasts(self, seconds: float | None, rounds: float | None) -> bool:
+        """Whether it would leave nothing of a run of this length."""
+        length = {"seconds": seconds, "rounds": rounds}.get(self.kind)
+        return length is not None and self.amount >= length
 
 
 def parse_warmup(text: str) -> Warmup:
@@ -54,17 +62,25 @@ class Checks(Frozen):
     warmup: Warmup = Warmup()
     rules: tuple[Rule, ...] = ()  # empty for `checks: off`
 
+    @property
+    def has_use_for_warmup(self) -> bool:
+        return any(rule.name in ("growth", "mean_max") for rule in self.rules)
+
 
 DEFAULT_RULES = tuple(Rule(resource=resource, name="growth", origin="default") for resource in RESOURCES)
 
 
-def with_heap_following_memory(rules: Collection[Rule]) -> tuple[Rule, ...]:
-    """The live heap is a part of memory. So its default rule is off, or allows a rate, where memory's does."""
-    memory = next((rule for rule in rules if (rule.resource, rule.name) == ("memory", "growth")), None)
+# A scenario that turned off the growth of the first release's resources, or allowed it, meant these too.
+_LEADERS = {"heap": "memory", "mappings": "memory", "processes": "threads"}
+
+
+def with_followers(rules: Collection[Rule]) -> tuple[Rule, ...]:
+    """The live heap is a part of memory, so its default rule allows the same rate. The others then have none."""
+    growth = {rule.resource: rule for rule in rules if rule.name == "growth"}
     following = []
     for rule in rules:
-        if (rule.resource, rule.origin) != ("heap", "default"):
+        if rule.origin != "default" or rule.resource not in _LEADERS:
             following.append(rule)
-        elif memory:
-            following.append(rule.replace(limit=memory.limit, per=memory.per))
+        elif (leader := growth.get(_LEADERS[rule.resource])) and (rule.resource == "heap" or leader.limit is None):
+            following.append(rule.replace(limit=leader.limit, per=leader.per))
     return tuple(following)

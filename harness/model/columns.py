@@ -18,6 +18,7 @@ BASE_COLUMNS = ("time_s", "memory_bytes", "rss_bytes", "fds", "threads")
 MACHINE_COLUMNS = ("machine_memory_bytes", "machine_swap_bytes")
 MEMBER_COLUMNS = ("time_s", "member", "memory_bytes", "fds", "threads", "round")
 HEAP_COLUMNS = ("time_s", "member", "heap_bytes", "outside_heap_bytes", "round")
+MEMBER_AGE_S = 1.0  # a member is recorded from this age on
 
 # Followed by the pattern, this names both a column and a series.
 OPEN_FILES = "open_files:"

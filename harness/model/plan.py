@@ -57,6 +57,7 @@ class ProcessPlan:
     heap: HeapMode = "auto"
     pprof: Template | None = None  # the address of a Go program's /debug/pprof
     foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
+    replica_of: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     attached_to: int | None = None  # `harness watch --pid`: nothing is started
 
 
@@ -72,6 +73,7 @@ class Rounds:
 class Duration:
     min_s: float
     max_s: float
+    is_range: bool = field(default=False, metadata=NOT_IN_DIGEST)  # it was written as {min, max}
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class WorkloadPlan:
     folder: Path = field(default=Path(), metadata=NOT_IN_DIGEST)  # of the file that declares it
     ports: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # the slots to fill with free ports
     secrets: Mapping[str, str] = field(default_factory=dict, metadata=NOT_IN_DIGEST, repr=False)  # by slot name
+    warnings: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # each with its file and line
     withheld: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # variables that no command inherits
 
     @property
@@ -119,6 +122,13 @@ class Plan:
     description: str | None = None
     email: MailSettings | None = None
     vars: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> list[str]:
+        found = list(dict.fromkeys(warning for workload in self.workloads for warning in workload.warnings))
+        if (running := [each for each in self.workloads if not each.skip]) and all(each.control for each in running):
+            found.append("warning: only controls would run, so no program of yours is tested; add a workload")
+        return found
 
     @property
     def digest(self) -> str:

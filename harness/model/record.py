@@ -107,6 +107,7 @@ class ProcessRecord(Frozen):
     began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
     applied: Checks = Checks()
     collections: Collections | None = None
+    programs: dict[str, float] = {}  # for each program that was seen in its tree, the share of the time
     notes: list[str] = []
 
 
@@ -121,6 +122,9 @@ class WorkloadFacts(Frozen):
     aborted: bool = False  # abort_above was reached, even if something broke after that
     settings: str | None = None  # a digest of what was run and how; equal digests make figures comparable
     duration_s: float | None = None
+    under_way_s: float | None = None  # from when the servers were ready until the stopping began
+    expected_s: float | None = None  # for how long it should have been, unless its rounds or its user ended it
+    required_s: float | None = None  # likewise, from the `min` of `duration: {min, max}`
     rounds: int | None = None  # completed
     looks: int = 1  # how often it may be judged, for `duration: {min, max}`
     step_logs: dict[str, str] = {}  # the end of the output of a "setup" or "teardown" that failed

@@ -1,6 +1,7 @@
 """What can be measured about a process. Each signal is a row of data here, and no branch elsewhere."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from harness.model.frozen import Frozen
@@ -8,6 +9,12 @@ from harness.model.units import MB, Axis, Unit, format_amount, format_rate
 
 # Less growth than this, over a whole run, is too small to matter.
 FLOORS: dict[Unit, float] = {"bytes": MB, "count": 4}
+
+
+class ServerPhase(IntEnum):
+    STARTING = 0
+    READY = 1  # like all of its workload's servers
+    LOADED = 2  # and the workload has clients
 
 
 @dataclass(frozen=True)
@@ -18,10 +25,15 @@ class Signal:
     column: str  # in a samples file
     # A resource is checked, drawn and kept in the history. The others are evidence about the run.
     kind: Literal["resource", "evidence"] = "resource"
+    own_floor: float | None = None
 
     @property
     def floor(self) -> float:
-        return FLOORS[self.unit]
+        return self.own_floor or FLOORS[self.unit]
+
+    @property
+    def noun(self) -> str:
+        return self.label if self.unit == "bytes" else f"number of {self.label}"
 
     def amount(self, value: float) -> str:
         return format_amount(value, self.unit)
@@ -38,6 +50,9 @@ SIGNALS = {
         Signal("gpu", "GPU memory", "bytes", "gpu_bytes"),
         Signal("fds", "descriptors", "count", "fds"),
         Signal("threads", "threads", "count", "threads"),
+        Signal("processes", "processes", "count", "processes"),
+        # Heaps and threads come and go by the hundred. The kernel allows a process 65,530.
+        Signal("mappings", "memory mappings", "count", "mappings", own_floor=500),
         Signal("goroutines", "goroutines", "count", "goroutines"),
         # The tree's memory without the pages of the heaps that `heap` was measured in, just after their collection.
         Signal("outside_heap", "memory outside the heap", "bytes", "outside_heap_bytes", "evidence"),
@@ -48,6 +63,10 @@ SIGNALS = {
         Signal("peak", "peak", "bytes", "peak_bytes", "evidence"),
         # Of a client that is run anew for each round: which of its runs this is, from 1.
         Signal("life", "life", "count", "life", "evidence"),
+        Signal("cpu", "CPU time", "count", "cpu_us", "evidence"),  # so far, in microseconds
+        Signal("stopped", "stopped", "count", "stopped", "evidence"),  # 1 while it is stopped by a signal
+        Signal("phase", "phase", "count", "phase", "evidence"),  # of a server: a ServerPhase
+        Signal("work", "work done", "count", "work", "evidence"),  # so far, by the whole workload
     )
 }
 RESOURCES = tuple(key for key, signal in SIGNALS.items() if signal.kind == "resource")

@@ -12,8 +12,11 @@ class MemberSnapshot(TypedDict):
     kinds: NotRequired[dict[str, int]]  # bytes by kind of memory
     fds: NotRequired[dict[str, int]]  # descriptors by path, or by kind
     threads: NotRequired[dict[str, int]]  # by name
+    mappings: NotRequired[int]
+    zombies: NotRequired[int]  # among its children
 
 
 class Snapshot(TypedDict):
     time_s: float
     members: dict[str, MemberSnapshot]  # by process id
+    files: NotRequired[dict[str, int]]  # the bytes of the files in memory that no member maps, by name

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
 
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 _QUOTING = re.compile(r"""\\.|['"]""", re.DOTALL)
@@ -90,3 +90,14 @@ def _open_quote(text: str, quote: str) -> str:
         elif not quote and len(token) == 1:
             quote = token
     return quote
+
+
+def slots_in(value: object) -> Iterator[Slot]:
+    """In any part of a plan, once for each use."""
+    if isinstance(value, Slot):
+        yield value
+    elif is_dataclass(value):
+        yield from slots_in([getattr(value, field.name) for field in fields(value)])
+    elif isinstance(value, Mapping | tuple | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from slots_in(item)

@@ -11,7 +11,7 @@ from harness.model.units import Axis
 # What a rise has to meet to be a leak. docs/growth.md explains each.
 Criterion = Literal["matters", "new_high", "goes_on", "kept", "clear", "not_slowing"]
 # What settled a growth check: the criterion that was not met, or one of the other ways.
-Decider = Criterion | Literal["all_met", "staircase", "limit", "too_short"]
+Decider = Criterion | Literal["all_met", "staircase", "limit", "too_short", "holes", "lives", "untested"]
 
 
 class Stats(Frozen):
@@ -51,12 +51,15 @@ class CheckResult(AboutResource):
     # open_files
     pattern: str | None = None
 
-    # growth: value, limit, interval and detectable are rates `per` this unit
+    # growth: value, limit, interval, at_most and detectable are rates `per` this unit
     per: Axis | None = None
     decided_by: Decider | None = None
     interval: tuple[float, float] | None = None
-    detectable: float | None = None
+    at_most: float | None = None  # on a pass, an upper bound on the rate
+    detectable: float | None = None  # on a pass, the smallest further leak that would have failed
     member: str | None = None  # the member of the tree that the verdict is about; `fit` is then on its curve
+    lives: int | None = None  # the verdict is about so many lives together, of which `member` is a typical one
+    rate_per_request: float | None = None
     rate_per_second: float | None = None
     rate_per_round: float | None = None
     fit: Line | None = None
@@ -75,3 +78,5 @@ class CheckResult(AboutResource):
 class Judgement(Frozen):
     stats: dict[str, Stats] = {}  # for each resource measured, and "rss"
     checks: list[CheckResult] = []
+    error: str | None = None  # why the recording is no test of the program
+    notes: list[str] = []

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from harness.importers.detect import read_file
 from harness.importers.importer import Contents
 from harness.importers.own import write_members
@@ -37,6 +39,8 @@ def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> 
     if len(recordings) > _MOST_RECORDINGS:
         limit = f"at most {_MOST_RECORDINGS:,} are judged at a time"
         raise InputError(f"{title}: these are {len(recordings):,} recordings, and {limit}. Choose with --column.")
+    if recordings and all(_is_all_warmup(recording, checks) for recording in recordings):
+        raise InputError(f"{title}: --warmup is as long as the recording, so nothing would be judged. Shorten it.")
     run = new_run(title, measured_in=None).replace(description=contents.reading)
     processes = []
     folder = open_folder(run, out)
@@ -63,6 +67,14 @@ def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> 
         name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(contents.tasks), processes=processes
     )
     return finish(judge_run(run.replace(workloads=[workload]), folder), folder)
+
+
+def _is_all_warmup(recording: Recording, checks: Checks) -> bool:
+    if not len(recording.position):
+        return False
+    rounds = recording.position if recording.axis == "round" else recording.rounds
+    seconds = float(np.ptp(recording.position)) if recording.axis == "second" else None
+    return checks.warmup.outlasts(seconds, None if rounds is None else float(np.nanmax(rounds)))
 
 
 def _read_all(files: Sequence[Path], file_format: str | None, hints: Hints) -> Contents:

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.analyzer.judge import judge, needs_longer
 from harness.analyzer.status import conclude
+from harness.analyzer.succession import with_succession
 from harness.diagnosis.outside import findings_from_snapshots
 from harness.model.record import Ending, Machine, ProcessRecord, RunRecord, WorkloadRecord
 from harness.model.recording import Recording
@@ -21,7 +22,20 @@ def judge_run(run: RunRecord, folder: Path) -> RunResult:
 def judge_workload(workload: WorkloadRecord, machine: Machine | None, folder: Path) -> WorkloadResult:
     """With the verdicts of its checks. `settle` then gives it its status."""
     processes = [_judge_process(process, workload, machine, folder) for process in workload.processes]
-    return WorkloadResult(**dict(workload) | {"processes": processes})
+    return WorkloadResult(**dict(workload) | {"processes": _with_successions(processes, folder)})
+
+
+def _with_successions(processes: list[ProcessResult], folder: Path) -> list[ProcessResult]:
+    kinds: dict[str, list[ProcessResult]] = {}
+    for process in processes:
+        if process.kind is not None and process.began is not None and process.checks:
+            kinds.setdefault(process.kind, []).append(process)
+    changed: dict[str, ProcessResult] = {}
+    for kind, alike in kinds.items():
+        if len({process.began for process in alike}) > 1:
+            judged = [(process, recording) for process in alike if (recording := load_recording(folder, process))]
+            changed |= {process.name: process for process in with_succession(kind, judged)}
+    return [changed.get(process.name, process) for process in processes]
 
 
 def _judge_process(
@@ -35,14 +49,19 @@ def _judge_process(
             return process  # it never ran, and the workload's reason says why
         recording = Recording(record.name, np.empty(0), {})
     machine_memory = machine.memory_bytes if machine else None
-    judgement = judge(recording, record.applied, machine_memory_bytes=machine_memory, looks=workload.looks)
-    process = process.replace(stats=judgement.stats, checks=judgement.checks)
+    judgement = judge(recording, record.applied, machine_memory_bytes=machine_memory, programs=record.programs)
+    process = process.replace(
+        stats=judgement.stats,
+        checks=judgement.checks,
+        error=record.error or (judgement.error and f"{record.name}: {judgement.error}"),
+        notes=[*record.notes, *judgement.notes],
+    )
     if not process.stats and record.applied.rules:
         return process.replace(notes=[*record.notes, "It ended before its first sample, so nothing is known about it."])
     return process.replace(findings=findings_from_snapshots(process, load_snapshots(folder, process)))
 
 
-def is_unsure(workload: WorkloadRecord, folder: Path) -> bool:
-    """Whether a workload that is still running should go on."""
+def is_unsure(workload: WorkloadRecord, share_done: float, folder: Path) -> bool:
+    """Whether a workload should go on, with this share of its longest duration done."""
     recordings = ((load_recording(folder, process), process.applied) for process in workload.processes)
-    return any(each and needs_longer(each, checks, looks=workload.looks) for each, checks in recordings)
+    return any(each and needs_longer(each, checks, share_done) for each, checks in recordings)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness.delivery.kinds import SECRET_VARIABLES
@@ -38,7 +39,7 @@ class LiveRun:
         self, plan: WorkloadPlan, showing: Callable[[WorkloadRun], AbstractContextManager[object]] = nullcontext
     ) -> WorkloadRecord:
         self._stems.add(stem := file_name(plan.name, self._stems))
-        hooks = Hooks(on_begin=self._keep, is_unsure=lambda so_far: is_unsure(so_far, self._folder))
+        hooks = Hooks(on_begin=self._keep, is_unsure=partial(is_unsure, folder=self._folder))
         running = WorkloadRun(plan, self._folder / stem, self._waiter, hooks)
         cpu_s, wall_s = time.process_time(), time.monotonic()
         with showing(running):

@@ -72,6 +72,8 @@ def run_scenario(prepared: PreparedRun, waiter: Waiter, progress: Progress) -> O
     folder = open_folder(record, options.out)
     live = LiveRun(record, folder, waiter)
     progress.say(f"{record.name}: recording into {folder}")
+    for warning in dict.fromkeys(warning for plan in prepared.plans for warning in plan.warnings):
+        progress.say(warning)
     judged = []
     for plan, workload in zip(prepared.plans, record.workloads, strict=True):
         if waiter.signal is None and not plan.skip:

@@ -11,6 +11,7 @@ import psutil
 
 from harness.model.checks import Checks
 from harness.model.errors import InputError
+from harness.model.launchers import launcher_in
 from harness.model.plan import Duration, HeapMode, ProcessPlan, WorkloadPlan
 from harness.model.record import Ending
 from harness.model.template import Command, Template
@@ -23,7 +24,6 @@ from harness.runner.workload import planned_record
 from harness.sampler.psutil_tree import describe, is_alive
 from harness.sampler.tree import program_name
 from harness.sampler.trees import open_tree
-from harness.scenario.commands import container_tool
 from harness.targets.waiting import Waiter, signal_name
 
 
@@ -42,7 +42,7 @@ def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan
         raise InputError(
             f"There is no program {shlex.quote(argv[0])} to run. Check its path, and that it is executable."
         )
-    if tool := container_tool(command):
+    if tool := launcher_in(command):
         raise InputError(
             f"This would measure the {tool} launcher, not the container. Start the container, then run "
             f"harness watch --pid \"$({tool} inspect -f '{{{{.State.Pid}}}}' NAME)\""
@@ -64,6 +64,8 @@ def plan_for_pid(pid: int, options: WatchOptions) -> WorkloadPlan:
 
 
 def _plan(process: ProcessPlan, options: WatchOptions) -> WorkloadPlan:
+    if options.checks.warmup.outlasts(options.duration_s, None):
+        raise InputError("--warmup is as long as --duration, so nothing would be judged. Shorten it.")
     duration = None if options.duration_s is None else Duration(options.duration_s, options.duration_s)
     return without_our_secrets(
         WorkloadPlan(

@@ -1,7 +1,7 @@
 """What a plot shows, in coordinates from 0 to 1. The page draws it as SVG and the mail as PNG."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -14,7 +14,7 @@ from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
 from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
-from harness.model.units import Axis, format_span
+from harness.model.units import Axis, format_number, format_span
 from harness.model.verdict import CheckResult
 from harness.reporter.axes import Scale, Tick, amount_ticks, position_ticks
 from harness.reporter.wording import capitalized
@@ -24,6 +24,11 @@ Points = list[tuple[float, float]]
 _Level = tuple[Kind, str, float | None, float]  # a horizontal line: its label, from where, and how high
 
 _MOST_ROUND_MARKS = 40
+# For each running total that is drawn as a pace: the least that fills its strip, and a pace in words.
+_PACES: dict[str, tuple[float, Callable[[float], str]]] = {
+    "work": (0.001, lambda pace: f"{format_number(pace)} requests a second"),
+    "cpu": (1e4, lambda pace: f"{format_number(round(pace / 1e4, 2))}% of a core"),
+}
 _LIMIT_REACH = 4  # in heights of a healthy curve: a limit further above it would flatten it
 
 
@@ -46,6 +51,15 @@ class Chart:
     warmup_label: str = ""
     rounds: list[float] = field(default_factory=list)
     rounds_label: str = ""
+    strips: Sequence["Strip"] = ()
+
+
+@dataclass(frozen=True)
+class Strip:
+    """A pace over the same times as its chart, drawn small under it: CPU time, or work."""
+
+    label: str
+    points: Points
 
 
 def charts_of(process: ProcessResult, recording: Recording, columns: int) -> list[Chart]:
@@ -166,7 +180,23 @@ def _chart(
         warmup_label=f"warm-up, {format_span(cut - start, recording.axis)}" if warm else "",
         rounds=rounds,
         rounds_label=rounds_label,
+        strips=list(_strips(recording, x, columns)) if key == "memory" else (),
     )
+
+
+def _strips(recording: Recording, x: Scale, columns: int) -> Iterator[Strip]:
+    for key, (least, describe) in _PACES.items():
+        if key not in recording.series or recording.axis != "second":
+            continue
+        position, totals = _measured(recording, key)
+        if position[-1] > position[0]:
+            edges = np.linspace(position[0], position[-1], min(len(position) // 2, columns // 4) + 1)
+            paces = np.maximum(np.diff(np.interp(edges, position, totals)) / np.diff(edges), 0)
+            # Start-up would flatten the rest.
+            top = max(float(paces[len(paces) // 10 :].max()), least)
+            heights = np.minimum(paces / top, 1).tolist()
+            points = [(x(float(edge)), y) for y, pair in zip(heights, pairwise(edges), strict=True) for edge in pair]
+            yield Strip(f"{capitalized(SIGNALS[key].label)}: {describe(float(np.median(paces)))} at the median", points)
 
 
 def _levels(

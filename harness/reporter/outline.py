@@ -28,7 +28,18 @@ class Problem:
     also: tuple[str, ...] = ()  # the other workloads, or resources of this process, of which the same is said
 
     @property
+    def is_of_lives(self) -> bool:
+        """Of several series of a file together, each of which carries the check."""
+        return bool(self.process and self.process.kind and self.check and self.check.lives)
+
+    @property
+    def name(self) -> str:
+        return self.process.name if self.process else self.workload.name
+
+    @property
     def title(self) -> str:
+        if self.check and self.is_of_lives:
+            return f"{listing([self.name, *self.also], 3)}: {wording.check_name(self.check)}"
         if self.process and self.check:
             return (
                 f"{wording.place(self.workload, self.process)}: {listing([wording.check_name(self.check), *self.also])}"
@@ -75,8 +86,8 @@ class Outline:
         groups: dict[object, list[Problem]] = {}
         for problem in (problem for workload in self.ran for problem in self.problems_of(workload)):
             never_ran = not problem.workload.processes and problem.change is None
-            groups.setdefault(problem.message if never_ran else problem, []).append(problem)
-        found = [replace(first, also=tuple(p.workload.name for p in rest)) for first, *rest in groups.values()]
+            groups.setdefault(problem.message if never_ran or problem.is_of_lives else problem, []).append(problem)
+        found = [replace(first, also=tuple(other.name for other in rest)) for first, *rest in groups.values()]
         return sorted(found, key=lambda p: (p.status.rank, p.change is not None and p.change.kind == "ongoing"))
 
     @cached_property
@@ -84,6 +95,8 @@ class Outline:
         """The checks that leave a workload inconclusive. A process that ran too briefly is told of once."""
         found = []
         for workload in (workload for workload in self.ran if workload.status is Status.INCONCLUSIVE):
+            if workload.reason:
+                found.append(Problem(workload.status, workload, workload.reason))
             for process in workload.processes:
                 alike: dict[str, list[CheckResult]] = {}
                 for check in process.checks:
@@ -147,7 +160,14 @@ class Outline:
         if recordings and worst(process.status for process in recordings) is self.run.status:
             return _verdict_on([(process.name, process.status) for process in recordings], "recordings")
         noun = "workloads that ran" if self.skipped and self.run.status is Status.PASS else "workloads"
-        return _verdict_on([(workload.name, workload.status) for workload in self.ran], noun)
+        verdict = _verdict_on([(workload.name, workload.status) for workload in self.ran], noun)
+        if (
+            self.ran
+            and all(workload.control for workload in self.ran)
+            and not (self.run.shard and self.run.shard.count > 1)
+        ):
+            return f"Only controls ran, so no program was tested: {verdict}"
+        return verdict
 
 
 def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:

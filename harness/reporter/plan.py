@@ -22,6 +22,8 @@ def print_plan(path: Path, plan: Plan) -> None:
     lengths = [f"up to {format_duration(total)} of stated durations"] if total else []
     if None in stated:
         lengths.append(f"{stated.count(None):,} without a stated duration")
+    for warning in plan.warnings:
+        out.line(one_line(warning))
     out.line(one_line(f"{path} is valid: {', '.join([plural(len(stated), 'workload'), *lengths])}."))
 
 
@@ -37,6 +39,4 @@ def _length(workload: WorkloadPlan) -> str:
 def _note(workload: WorkloadPlan) -> str:
     if workload.skip:
         return one_line(f"skipped: {workload.skip}")
-    if not any(process.checks.rules for process in workload.processes):
-        return "every check is off, so a run will be an error"
     return "a control: must be caught" if workload.control else ""

@@ -22,6 +22,10 @@ def path(points: Points) -> str:
     return f"M{grid[0][0]} {grid[0][1]}l" + " ".join(f"{dx} {dy}" for dx, dy in steps or [[0, 0]]).replace(" -", "-")
 
 
+def area(points: Points) -> str:
+    return path([(points[0][0], 0), *points, (points[-1][0], 0)]) + "z"
+
+
 def outline(chart: Chart) -> Points:
     """The curve alone, centred, with the highest of each few points, for a thumbnail."""
     points = chart.strokes[-1].points

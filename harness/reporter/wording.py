@@ -27,7 +27,7 @@ _FIGURE_MEANINGS = (
     "Memory is the level after warm-up.",
     "",
     "Max - mean is the difference between mean and maximum, beside its limit.",
-    'Growth "under" a rate means that none was found, and that this run would have caught that rate.',
+    'Growth "under" a rate means that none was found, and that whatever this run could not see is slower.',
 )
 
 
@@ -181,7 +181,7 @@ def _growth(check: CheckResult, understood: str) -> str:
         return "unclear"
     # A pass with a rate above its limit found no growth: that rate is noise.
     if check.status is Status.PASS and (check.limit is None or (check.value or 0) > check.limit):
-        return f"under {check.signal.rate(check.detectable, per)}" if check.detectable else "none"
+        return f"under {check.signal.rate(check.at_most, per)}" if check.at_most else "none found"
     what = "" if check.resource == understood else f"{check.signal.label}: "
     return "" if check.value is None else what + check.signal.rate(check.value, per)
 

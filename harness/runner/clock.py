@@ -8,7 +8,7 @@ from harness.model.plan import Duration, Rounds
 from harness.sampler.loop import Sampler
 from harness.targets.waiting import NEVER, in_seconds
 
-# Each look costs the growth rule some certainty, so there are few, and each has clearly more to see.
+# Each look reads and judges all samples so far, so there are few, and each has clearly more to see.
 _LOOK_RATIO, _MOST_LOOKS = 1.5, 8
 
 

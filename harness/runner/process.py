@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from harness.model.launchers import LAUNCHERS, launcher_in
 from harness.model.plan import ProcessPlan
 from harness.model.record import ProcessRecord
 from harness.model.template import Template
@@ -39,6 +40,7 @@ class ManagedProcess:
             self._stem.with_suffix(".csv"),
             has_rounds=rounds is not None,
             restarts=self._restarts_each_round,
+            is_server=plan.role == "server",
             open_files=[rule.pattern for rule in plan.checks.rules if rule.pattern],
             sources=sources,
             redact=workspace.secrets.redact,
@@ -155,6 +157,12 @@ class ManagedProcess:
         if self.log:
             self.log.close()
 
+    def _programs(self) -> dict[str, float]:
+        """A launcher may be gone before it is seen, so one that the command names counts too."""
+        seen = self.recorder.programs
+        tool = None if self.plan.pid or not seen else launcher_in(self.plan.command, LAUNCHERS)
+        return {tool: 0.0} | seen if tool else seen
+
     def record(self) -> ProcessRecord:
         """Of what has happened so far."""
         plan, log, relative = self.plan, self.log, self._workspace.relative
@@ -169,6 +177,7 @@ class ManagedProcess:
             log_tail=log.tail() if log and self.error else None,
             restarts_each_round=self._restarts_each_round,
             applied=plan.checks,
+            programs=self._programs(),
             collections=self._heap.collections if self._heap else None,
             notes=[*list(self.recorder.notes), *([log.error] if log and log.error else [])],
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.model.plan import WorkloadPlan
 from harness.model.record import Ending, WorkloadRecord
+from harness.model.signals import ServerPhase
 from harness.model.text import printable
 from harness.model.units import format_duration, format_size, plural
 from harness.runner import stopping
@@ -45,7 +46,7 @@ class Phase(Enum):
 @dataclass(frozen=True)
 class Hooks:
     on_begin: Callable[[WorkloadRecord], None] = lambda _: None  # what to say if the harness is killed from now on
-    is_unsure: Callable[[WorkloadRecord], bool] = lambda _: False  # whether to go on past a duration's min
+    is_unsure: Callable[[WorkloadRecord, float], bool] = lambda *_: False  # whether to go on, with this share done
     is_over: Callable[[], bool] = lambda: False  # whether to end now; asked whenever the waiter is woken
     before_teardown: Callable[[], None] = lambda: None  # all has been stopped, and the scratch folder still exists
     before_stop: Callable[[], None] = lambda: None  # all went well, and what still runs is about to be stopped
@@ -76,7 +77,8 @@ class WorkloadRun:
         self.clock: RoundClock | None = None
         self._folder, self._waiter, self._hooks = folder, waiter, hooks
         self._starting = ""
-        self._timeout_at = NEVER
+        self._timeout_at = self._under_way_at = NEVER
+        self._under_way_s: float | None = None
         self._looks: list[float] = []
         self._abort_reason: str | None = None
         self._was_interrupted = False
@@ -153,7 +155,9 @@ class WorkloadRun:
             for failure in steps.run("setup", self.plan.setup, self._wait):
                 raise failure
             self._start_servers()
-            self.phase = Phase.RUNNING
+            self.phase, self._under_way_at = Phase.RUNNING, time.monotonic()
+            for server in self._servers:
+                server.recorder.phase = ServerPhase.LOADED if self._clients else ServerPhase.READY
             self._looks = [in_seconds(seconds) for seconds in look_times(self.plan.duration)]
             self._run_clients()
         if not self._abort_reason and self._waiter.signal is None:
@@ -247,7 +251,8 @@ class WorkloadRun:
         now, clock = time.monotonic(), self.clock
         if self._looks and now >= self._looks[0]:
             self._sampler.flush()
-            if len(self._looks) == 1 or not self._hooks.is_unsure(self._record_so_far()):
+            share_done = (now - self._under_way_at) / (self._looks[-1] - self._under_way_at)
+            if len(self._looks) == 1 or not self._hooks.is_unsure(self._record_so_far(), share_done):
                 raise _Over
             self._looks = [look for look in self._looks[:-1] if look > time.monotonic()] + self._looks[-1:]
             self.phase = Phase.EXTENDED
@@ -272,6 +277,8 @@ class WorkloadRun:
         return source.blame(f"{what_it_did} {rounds}{hint}")
 
     def _stop(self) -> None:
+        if self.is_under_way:
+            self._under_way_s = round(time.monotonic() - self._under_way_at, 3)
         self.phase = Phase.STOPPING
         hurried = self._abort_reason or self._waiter.signal is not None
         self._sampler.close(last_sample=self._waiter.signal is None)
@@ -317,7 +324,11 @@ class WorkloadRun:
             ending = Ending.INTERRUPTED if self._was_interrupted else Ending.BROKE
         else:
             ending = Ending.ABORTED if self._abort_reason else Ending.COMPLETED
+        duration = None if self._waiter.signal else self.plan.duration
         return self._record_so_far().replace(
+            under_way_s=self._under_way_s,
+            expected_s=duration.min_s if duration and not (clock and clock.is_done) else None,
+            required_s=duration.min_s if duration and duration.is_range else None,
             ending=ending,
             ending_reason=clean(" ".join(filter(None, [self._abort_reason, *self._problems]))) or None,
             aborted=self._abort_reason is not None,

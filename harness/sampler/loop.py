@@ -15,6 +15,9 @@ _FIRST_SAMPLE_S = 0.05
 _DENSEST_S, _SAMPLES_PER_AGE = 0.01, 10
 # Rounds can be far shorter than a sample is worth.
 _SHORTEST_ROUND_GAP_S = 0.02
+# A script that only launches something is over in a moment, so a tree is glanced at densely for its first second.
+_YOUNG_S, _YOUNG_GLANCE_S = 1.0, 0.02
+_GUARD_S = 0.25  # abort_above does not wait for a long interval
 _NEVER = float("inf")
 
 
@@ -26,12 +29,14 @@ class _Entry:
     brief: bool
     sampled: float = -_NEVER
     gone: bool = False
+    glance: float = _NEVER
 
 
 class Sampler:
     def __init__(self, interval_s: float, wake: Callable[[], None], memory_limit: float | None = None) -> None:
         """`wake` is called when a process is gone, `over_limit` is set or there is an `error`."""
         self.round = 1
+        self._rounds_are_over = False
         self.over_limit: int | None = None  # the memory of all processes together, once it passed the limit
         self.error: str | None = None
         self._interval_s = interval_s
@@ -56,6 +61,8 @@ class Sampler:
             entry = self._entries[recorder] = _Entry(recorder, now, now + min(_FIRST_SAMPLE_S, self._interval_s), brief)
             if brief:
                 self._sample(entry, now)
+            if not brief or self._memory_limit is not None:
+                entry.glance = now + _YOUNG_GLANCE_S
             self._ring()
 
     def is_gone(self, recorder: Recorder) -> bool:
@@ -75,6 +82,7 @@ class Sampler:
                 if now - entry.sampled >= _SHORTEST_ROUND_GAP_S:
                     self._sample(entry, now, thorough=True)
             self.round += not is_last
+            self._rounds_are_over = is_last
 
     def flush(self) -> None:
         with self._lock:
@@ -108,8 +116,9 @@ class Sampler:
                 for entry in self._entries.values():
                     if now >= entry.due:
                         self._sample(entry, now)
-                    if entry.due < next_due:
-                        next_due = entry.due
+                    if now >= entry.glance:
+                        self._glance(entry, now)
+                    next_due = min(next_due, entry.due, entry.glance)
             self._alarm.acquire(True, -1 if next_due == _NEVER else max(next_due - time.monotonic(), 0))
 
     def _sample(self, entry: _Entry, now: float, *, thorough: bool = False) -> None:
@@ -117,7 +126,9 @@ class Sampler:
             return
         recorder, interval_s = entry.recorder, self._interval_s
         try:
-            alive = recorder.sample(now, self.round, thorough=thorough or entry.brief)
+            alive = recorder.sample(
+                now, None if self._rounds_are_over else self.round, thorough=thorough or entry.brief
+            )
         except Exception:
             # A sampler that died quietly would leave a green run that measured nothing.
             alive, self.error = False, f"The sampler failed, which is a fault in the harness:\n{traceback.format_exc()}"
@@ -128,9 +139,27 @@ class Sampler:
             entry.due = min(entry.due, now + max(_DENSEST_S, (now - entry.began) / _SAMPLES_PER_AGE))
         if not alive or recorder.error:
             self.error = self.error or recorder.error
-            entry.gone, entry.due = not alive, _NEVER
+            entry.gone, entry.due, entry.glance = not alive, _NEVER, _NEVER
             self._wake()
-        elif self._memory_limit is not None and self.over_limit is None:
+        elif self._memory_limit is not None:
+            self._guard()
+
+    def _glance(self, entry: _Entry, now: float) -> None:
+        entry.glance = _NEVER
+        try:
+            if entry.due - time.monotonic() >= _FIRST_SAMPLE_S:  # it must not delay a sample
+                entry.recorder.glance(now)
+        except Exception:
+            self._sample(entry, now)  # which says what is wrong
+            return
+        if now - entry.began < _YOUNG_S:
+            entry.glance = now + _YOUNG_GLANCE_S
+        elif self._memory_limit is not None and self._interval_s > _GUARD_S:
+            entry.glance = now + _GUARD_S
+        self._guard()
+
+    def _guard(self) -> None:
+        if self._memory_limit is not None and self.over_limit is None:
             total = sum(each.reading.memory for each in self._entries if each.reading)
             if total > self._memory_limit:
                 self.over_limit = total

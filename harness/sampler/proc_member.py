@@ -9,8 +9,8 @@ from time import clock_gettime_ns
 from typing import NamedTuple
 
 from harness.sampler import procfs
-from harness.sampler.procfs import PAGE, STAT_MINOR_FAULTS, STAT_RSS, stat_signature
-from harness.sampler.tree import member_name
+from harness.sampler.procfs import PAGE, STAT_MINOR_FAULTS, STAT_RSS, STAT_STATE, STOPPED, stat_signature
+from harness.sampler.tree import program_name
 
 # Reclaim and swapping change an idle process too, so it is read at least this often.
 _REFRESH_S = 10.0
@@ -70,6 +70,12 @@ class ProcMember:
         self.fds: int | None = None
         # Estimates that `SharedPages` corrects. Only this process maps `private`; `own` also has what its forks share.
         self.private = self.own = self.faults_at_last_count = 0
+        self.inherited = 0  # the anonymous pages that it shared with others at the last count
+        self.mappings = 0
+        self.mappings_read = (b"?", 0.0, now)  # its address space and CPU time then, and when
+        self.zombies: set[int] = set()  # its children that have ended, and that it has yet to wait for
+        self.fields: list[bytes] = []  # of the latest `stat`, unparsed
+        self._program: str | None = None
         self._is_young = True
         self._marks = high_water
         self._clock = procfs.cpu_clock(pid)
@@ -85,9 +91,30 @@ class ProcMember:
 
     @cached_property
     def name(self) -> str:
-        kernel_name = os.fsdecode(procfs.read_or_empty(f"/proc/{self.pid}/comm")).removesuffix("\n")
-        argv = os.fsdecode(procfs.read_or_empty(f"{self.folder}/cmdline")).split("\0")
-        return member_name(self.pid, kernel_name, argv)
+        """It stays the same, whatever the process calls itself later."""
+        self._program = None
+        return f"{self.program} ({self.pid})"
+
+    @property
+    def program(self) -> str:
+        """What it runs now."""
+        if self._program is None:
+            name = procfs.read_or_empty(f"/proc/{self.pid}/comm").removesuffix(b"\n") or self.stat.name
+            argv = os.fsdecode(procfs.read_or_empty(f"{self.folder}/cmdline")).split("\0")
+            self._program = program_name(os.fsdecode(name), argv)
+        return self._program
+
+    @property
+    def cpu_s(self) -> float:
+        if self._cpu_ns >= 0:
+            return self._cpu_ns / 1e9
+        data = procfs.read_or_empty(f"/proc/{self.pid}/stat")  # some sandboxes have no clock for another process
+        return (procfs.parse_stat(data) if data else self.stat).cpu_ticks / procfs.TICKS_PER_SECOND
+
+    @property
+    def children_cpu_s(self) -> float:
+        """Of those that it has waited for."""
+        return sum(map(int, self.fields[procfs.STAT_CHILDREN_TICKS])) / procfs.TICKS_PER_SECOND
 
     @property
     def is_newborn(self) -> bool:
@@ -117,8 +144,9 @@ class ProcMember:
             # Descriptors first: an exiting process closes them only after its flags say that it is exiting.
             fds = (files and os.fstat(files.fd).st_size) or self._count_fds()
             data = os.pread(files.stat, 1024, 0) if files else procfs.read(f"/proc/{self.pid}/stat")
-            fields = data[data.rfind(b")") + 2 :].split(b" ", 22)
-            signature, faults = stat_signature(fields), int(fields[STAT_MINOR_FAULTS])
+            self.fields = fields = data[data.rfind(b")") + 2 :].split(b" ", 22)
+            signature = STOPPED if fields[STAT_STATE] == STOPPED else stat_signature(fields)
+            faults = int(fields[STAT_MINOR_FAULTS])
             if faults != self._minor_faults:
                 self._stale_at = (
                     now if faults - self._minor_faults > _MANY_FAULTS else self._read_at + _FAULTS_REFRESH_S
@@ -153,6 +181,8 @@ class ProcMember:
     def _read_all(self, now: float, current: procfs.Stat, fds: int | None) -> None:
         if current.start_ticks != self.stat.start_ticks:
             raise ProcessLookupError
+        if current.name != self.stat.name or current.flags != self.stat.flags:
+            self._program = None
         self.stat, self.fds, self.threads = current, fds, current.threads
         if current.flags & procfs.EXITING:
             self._follow_a_living_thread()
@@ -181,7 +211,7 @@ class ProcMember:
         for thread in os.listdir(f"/proc/{self.pid}/task"):
             folder = f"/proc/{self.pid}/task/{thread}"
             data = procfs.read_or_empty(f"{folder}/stat")
-            if data and self.stat.state == b"Z" and not procfs.parse_stat(data).flags & procfs.EXITING:
+            if data and self.stat.state == procfs.ZOMBIE and not procfs.parse_stat(data).flags & procfs.EXITING:
                 self.folder = folder
                 return
         raise ProcessLookupError

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from harness.model.names import count_matches
 from harness.sampler import procfs
@@ -37,6 +37,21 @@ class ProcTree:
         self._full_search_at = float("-inf")
         self._reading: Reading | None = None
         self._has_newborn = False
+        self._may_have_other_zombies = False
+        self.births = 0
+        self._departed_cpu_s = self._unseen_cpu_s = self._waited_for_cpu_s = 0.0
+
+    @property
+    def cpu_s(self) -> float:
+        # A parent is told of its children's time when it waits for them, also of those too brief to have been seen.
+        waited_for = self._waited_for_cpu_s + sum([member.children_cpu_s for member in self.members])
+        self._unseen_cpu_s = max(self._unseen_cpu_s, waited_for - self._departed_cpu_s)
+        return self._departed_cpu_s + self._unseen_cpu_s + sum([member.cpu_s for member in self.members])
+
+    @property
+    def mapped_shared_bytes(self) -> int:
+        """The part of its memory that is mapped shared memory."""
+        return max(self._pages.segment_bytes if len(self._members) > 1 else 0, *(each.shared for each in self.members))
 
     @property
     def members(self) -> Collection[ProcMember]:
@@ -67,6 +82,9 @@ class ProcTree:
             marks.bound = 0  # from before we attached
         if len(self._members) > 1:
             for member in [member for member in self.members if member.gone]:
+                self._may_have_other_zombies = True
+                self._departed_cpu_s += member.cpu_s + member.children_cpu_s
+                self._waited_for_cpu_s += member.children_cpu_s
                 self._members.pop(member.pid).close()
             memory = self._pages.total(self.members, now)
             # Between fork and exec, a child has a copy of every descriptor of its parent.
@@ -74,49 +92,62 @@ class ProcTree:
             self._has_newborn = len(counted) < len(self._members)
         else:
             memory, counted, self._has_newborn = root.held + root.shared, [root], False
-        rss = threads = 0
+        rss = threads = zombies = stopped_rss = 0
         fds = None
         for member in counted:
             rss += member.rss
             threads += member.threads
+            if member.zombies:
+                zombies += len(member.zombies)
+            if member.stat.state == procfs.STOPPED:
+                stopped_rss += member.rss
             if member.fds is not None:
                 fds = (fds or 0) + member.fds
             elif not member.gone:
                 self.notes.add(f"The harness may not count the descriptors of {member.name}.")
         marks.bound = max(marks.bound, memory)
-        return Reading(memory, rss, fds, threads, marks.bound)
+        self._may_have_other_zombies |= zombies > 0
+        is_stopped = stopped_rss > 0 and (root.stat.state == procfs.STOPPED or 2 * stopped_rss > rss)
+        processes = len(counted) + zombies if self._descend else None
+        return Reading(memory, rss, fds, threads, marks.bound, processes, int(is_stopped))
 
     def _search(self, now: float) -> bool:
-        """Whether there are new members. There can be none unless the kernel has handed out a new id."""
+        """Whether there are new members, which takes a new process id, or other zombies."""
         load = os.pread(self._load_file, 128, 0)
         full = now >= self._full_search_at
-        if not full and load.endswith(self._newest_pid):
+        if not full and load.endswith(self._newest_pid) and not self._may_have_other_zombies:
             for member in self._members.values():
                 member.has_run = False
             return False
         if not self._search_budget.allows(now):
             return False
+        self._may_have_other_zombies = False
         self._newest_pid = load[load.rfind(b" ") :]
         if full:
             self._full_search_at = now + _FULL_SEARCH_S
-        began, before = time.thread_time(), len(self._members)
+        began, before, zombies_changed = time.thread_time(), len(self._members), False
         parents = None if self._has_children_files else procfs.parents()
         waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
         if self._adopter is not None:
-            waiting += self._admit_children(self._adopter, 1, self._root, parents, now)
+            waiting += self._admit(self._adopter, _children(self._adopter, 1, parents), self._root, now, set())
         while waiting:
             member = waiting.pop()
             member.has_run = False
-            waiting += self._admit_children(member.pid, member.stat.threads, member, parents, now)
+            children, known = list(_children(member.pid, member.stat.threads, parents)), member.zombies
+            zombies = known.intersection(child for child, _ in children)
+            waiting += self._admit(member.pid, children, member, now, zombies)
+            member.zombies, zombies_changed = zombies, zombies_changed or zombies != known
         self._search_budget.spend(now, time.thread_time() - began)
-        return len(self._members) > before
+        return len(self._members) > before or zombies_changed
 
-    def _admit_children(
-        self, pid: int, threads: int, origin: ProcMember, parents: dict[int, int] | None, now: float
+    def _admit(
+        self, pid: int, children: Iterable[tuple[int, str]], origin: ProcMember, now: float, zombies: set[int]
     ) -> list[ProcMember]:
+        """The new members among these children of `pid`. Those that have ended go into `zombies`."""
         admitted = []
-        for child, thread in _children(pid, threads, parents):
-            if child in self._members:
+        for child, thread in children:
+            # `watch --pid` may be given our own parent.
+            if child in self._members or child in zombies or child == os.getpid():
                 continue
             try:
                 member = ProcMember(child, now, self._high_water)
@@ -125,15 +156,19 @@ class ProcTree:
             member.most_file = origin.most_file  # a fork starts with its parent's high-water mark
             member.refresh(now)
             if member.gone or member.stat.parent not in (pid, self._adopter):
+                if member.stat.state == procfs.ZOMBIE and member.stat.parent == pid:
+                    zombies.add(child)
                 member.close()
                 continue
             if member.stat.flags & procfs.FORKED_WITHOUT_EXEC:
                 member.is_fork, member.spawning_thread = True, thread
                 # What it holds beyond its parent may also be pages that the parent has freed since.
                 member.private = member.own = max(min(member.held - origin.held, member.faults * procfs.PAGE), 0)
+                member.inherited = member.held - member.private
             if len(self._members) == 1:
                 self._pages.forget(self.members)  # what was shared before the root was last alone
             self._members[child] = member
+            self.births += 1
             admitted.append(member)
         return admitted
 

@@ -27,6 +27,8 @@ class Stat(NamedTuple):
     threads: int
     start_ticks: int
     address_space: int
+    cpu_ticks: int
+    name: bytes
 
 
 class Memory(NamedTuple):
@@ -59,13 +61,17 @@ def read_or_empty(path: str) -> bytes:
 
 # Of the fields after the name, those whose change calls for a whole reading: flags, threads and start.
 stat_signature = itemgetter(6, 17, 19)
-STAT_MINOR_FAULTS, STAT_RSS = 7, 21
+STAT_STATE, STAT_MINOR_FAULTS, STAT_CHILDREN_TICKS, STAT_ADDRESS_SPACE, STAT_RSS = 0, 7, slice(13, 15), 20, 21
+STAT_ALL_MINOR_FAULTS = slice(7, 9)  # its own, and those of the children that it has waited for
+STOPPED, ZOMBIE = b"T", b"Z"
 
 
 def parse_stat(data: bytes) -> Stat:
     # The name may hold spaces and parentheses, so the fields start after the last one.
-    f = data[data.rfind(b")") + 2 :].split(b" ", 22)
-    return Stat(f[0], int(f[1]), int(f[6]), int(f[7]) + int(f[9]), int(f[17]), int(f[19]), int(f[20]))
+    head, _, rest = data.rpartition(b") ")
+    f = rest.split(b" ", 22)
+    faults, ticks, name = int(f[7]) + int(f[9]), int(f[11]) + int(f[12]), head.partition(b"(")[2]
+    return Stat(f[0], int(f[1]), int(f[6]), faults, int(f[17]), int(f[19]), int(f[20]), ticks, name)
 
 
 def parse_status(data: bytes) -> Memory | None:

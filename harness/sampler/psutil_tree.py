@@ -1,5 +1,6 @@
 """A process tree through psutil, for systems without Linux's /proc. It is slower, and sees less."""
 
+import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -17,6 +18,12 @@ class PsutilMember:
         self.first_seen = now
         self.own = self.rss = self.threads = 0
         self.fds: int | None = None
+        self.cpu_s = 0.0
+        self.is_stopped = False
+
+    @property
+    def program(self) -> str:
+        return describe(self.process).rpartition(" (")[0]
 
     @property
     def name(self) -> str:
@@ -52,15 +59,23 @@ class PsutilTree:
             raise ProcessLookupError(root) from None
         self._members = {root: self._root}
         self._peak = 0
+        self.births = 0
+        self.cpu_s = 0.0
 
     @property
     def members(self) -> Collection[PsutilMember]:
         return self._members.values()
 
     def read(self, now: float, *, thorough: bool = False) -> Reading | None:
+        children = []
         with suppress(psutil.Error):
-            for child in self._top.children(recursive=True) if self._top else ():
-                self._members.setdefault(child.pid, PsutilMember(child, now))
+            children = (
+                [each for each in self._top.children(recursive=True) if each.pid != os.getpid()] if self._top else []
+            )
+        for child in children:
+            if child.pid not in self._members:
+                self._members[child.pid] = PsutilMember(child, now)
+                self.births += 1
         self._members = {pid: member for pid, member in self._members.items() if self._refresh(member)}
         if self._root.pid not in self._members:
             return None
@@ -68,12 +83,15 @@ class PsutilTree:
         fds = [member.fds for member in self.members if member.fds is not None]
         self._peak = max(self._peak, memory)
         rss, threads = sum(member.rss for member in self.members), sum(member.threads for member in self.members)
-        return Reading(memory, rss, sum(fds) if fds else None, threads, self._peak)
+        processes = len({self._root.pid, *(child.pid for child in children)}) if self._top else None
+        is_stopped = self._root.is_stopped or 2 * sum(each.rss for each in self.members if each.is_stopped) > rss
+        return Reading(memory, rss, sum(fds) if fds else None, threads, self._peak, processes, int(is_stopped))
 
     def _refresh(self, member: PsutilMember) -> bool:
         """The root counts in full and each child with what only it maps, so that forks do not multiply the root."""
         process = member.process
-        wanted = ["num_fds", "num_threads", "memory_info", *([] if member is self._root else ["memory_full_info"])]
+        wanted = ["num_fds", "num_threads", "memory_info", "cpu_times", "status"]
+        wanted += [] if member is self._root else ["memory_full_info"]
         try:
             facts = process.as_dict(wanted)
             sizes = process.memory_info()  # last, so that all the above is from before any exit
@@ -85,6 +103,8 @@ class PsutilTree:
         if not sizes.rss or not is_alive(process):
             return False
         member.rss, member.fds, member.threads = sizes.rss, facts["num_fds"], facts["num_threads"] or 1
+        member.is_stopped, cpu_s = facts["status"] == psutil.STATUS_STOPPED, sum((facts["cpu_times"] or ())[:4])
+        self.cpu_s, member.cpu_s = self.cpu_s + max(cpu_s - member.cpu_s, 0), cpu_s
         member.own = sizes.rss - getattr(sizes, "shared", 0)
         if full := facts.get("memory_full_info"):
             member.own = min(member.own, full.uss)

@@ -1,24 +1,29 @@
 """Writes one process's samples, its members' samples and its snapshots as the run goes."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness.model.columns import MEMBER_COLUMNS, MEMBERS_SUFFIX, OPEN_FILES, SNAPSHOTS_SUFFIX
+from harness.model.columns import MEMBERS_SUFFIX, OPEN_FILES, SNAPSHOTS_SUFFIX
 from harness.model.names import compile_pattern
-from harness.model.signals import SIGNALS
+from harness.model.signals import SIGNALS, ServerPhase
 from harness.sampler.append_file import AppendFile
+from harness.sampler.budget import Budget
 from harness.sampler.machine_memory import memory_and_swap_in_use
+from harness.sampler.mappings import count_mappings
+from harness.sampler.member_file import MemberFile, next_turn
+from harness.sampler.memory_files import MemoryFiles
 from harness.sampler.proc_tree import ProcTree
-from harness.sampler.sample_file import Row, SampleFile, header
+from harness.sampler.sample_file import Row, SampleFile
 from harness.sampler.snapshots import Snapshots
 from harness.sampler.sources.source import Source
 from harness.sampler.tree import Notes, Reading, Tree
 
 _FLUSH_S, _FLUSH_SHARE = 0.9, 0.125  # the most that a kill of the harness can lose, in seconds and of the whole
 _MACHINE_S = 5.0
-_LONG_LIVED_S = 1.0
-# Members are recorded this many times in the time that has passed, but never more rarely than the longest gap.
-_MEMBER_SAMPLES, _LONGEST_MEMBER_GAP_S = 50, 10.0
+_DISCOUNT_WITH_FILES = 10  # a tree that keeps files in memory is worth more
+_GLANCED_SURVEY_S = 1.0
+_SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S = 0.001, 0.2
 
 
 class Recorder:
@@ -30,6 +35,7 @@ class Recorder:
         *,
         has_rounds: bool = False,
         restarts: bool = False,
+        is_server: bool = False,
         open_files: Sequence[str] = (),
         sources: Sequence[Source] = (),
         redact: Callable[[str], str] = str,
@@ -38,28 +44,40 @@ class Recorder:
         self.reading: Reading | None = None  # the latest, while there is a tree
         self.origin: float | None = None  # when the first tree began
         self.notes = Notes()
+        self.phase = ServerPhase.STARTING if is_server else None
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
         self._has_rounds, self._restarts = has_rounds, restarts
         self._redact = redact
-        context = ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
+        context = [SIGNALS[key].column for key in ("mappings", "cpu", *["phase"] * is_server)]
+        context += ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
         self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)], redact)
-        self._members = AppendFile(path.with_suffix(MEMBERS_SUFFIX), header(MEMBER_COLUMNS))
+        self._members = MemberFile(path.with_suffix(MEMBERS_SUFFIX), redact)
         self._details = AppendFile(path.with_suffix(SNAPSHOTS_SUFFIX))
         self._snapshots = Snapshots(redact)
         self._lives = 0
-        self._flush_s = self._machine_s = self._members_s = 0.0
-        self._has_had_members = False
+        self._flush_s = self._machine_s = self._survey_s = 0.0
+        self._surveyed_at = 0.0
+        self._births = 0
+        self._files = MemoryFiles(is_brief=restarts)
+        self._survey_budget = Budget(_SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S)
+        self._mappings: int | str = ""
+        self._earlier_cpu_s = 0.0  # of its earlier lives
+
+    @property
+    def programs(self) -> dict[str, float]:
+        return self._members.programs
 
     @property
     def error(self) -> str | None:
-        return self._samples.error or self._members.error or self._details.error
+        return self._samples.error or self._members.file.error or self._details.error
 
     def begin(self, tree: Tree, now: float) -> None:
         self.tree = tree
         self._lives += 1
+        self._survey_s = 0.0
         self.origin = now if self.origin is None else self.origin
 
-    def sample(self, now: float, round_number: int, *, thorough: bool = False) -> bool:
+    def sample(self, now: float, round_number: int | None, *, thorough: bool = False) -> bool:
         """False once the process is exiting. This runs for every sample, so each step is skipped when it can be."""
         tree = self.tree
         assert tree is not None and self.origin is not None
@@ -69,12 +87,20 @@ class Recorder:
             reading = tree.read(now)  # it may have begun to exit, and closed its files, meanwhile
         if reading is None:
             return False
-        self.reading, elapsed_s = reading, now - self.origin
+        elapsed_s, cpu_us = now - self.origin, ""
+        if elapsed_s >= self._survey_s or (thorough and not self._restarts):
+            cpu_us = f"{(self._earlier_cpu_s + tree.cpu_s) * 1e6:.0f}"
+            self._survey_s = next_turn(elapsed_s)
+            self._survey(tree, now)
+        self.reading = reading = self._with_files(reading) if self._files.files else reading
         machine = ","
         if elapsed_s >= self._machine_s:
             self._machine_s = elapsed_s + _MACHINE_S
             machine = "{},{}".format(*memory_and_swap_in_use())
-        context = f",{round_number}" if self._has_rounds else ""
+        context = f",{self._mappings},{cpu_us}" if self.phase is None else f",{self._mappings},{cpu_us},{self.phase}"
+        round_cell = str(round_number or "") if self._has_rounds else ""
+        if self._has_rounds:
+            context += f",{round_cell}"
         if self._restarts:
             context += f",{self._lives}"
         if self._patterns:
@@ -83,8 +109,9 @@ class Recorder:
         if self._samples.readers:
             self._samples.ask_sources(row, tree, now)
         self._samples.add(row)
-        if elapsed_s >= self._members_s:
-            self._record_members(tree, now, elapsed_s, round_number)
+        if elapsed_s >= self._members.due_s or tree.births != self._births:
+            self._births = tree.births
+            self._members.record(tree, now, elapsed_s, round_cell)
         if elapsed_s >= self._flush_s:
             self._flush_s = elapsed_s + min(elapsed_s * _FLUSH_SHARE, _FLUSH_S)
             if elapsed_s >= self._snapshots.due_s:
@@ -94,20 +121,31 @@ class Recorder:
 
     def snapshot(self, now: float, *, last: bool = False) -> None:
         if isinstance(self.tree, ProcTree) and self.origin is not None:
-            line = self._snapshots.take(self.tree.members, now - self.origin, last=last)
+            line = self._snapshots.take(self.tree.members, self._files.unmapped_sizes(), now - self.origin, last=last)
             self._details.waiting += [line] if line else []
 
-    def _record_members(self, tree: Tree, now: float, elapsed_s: float, round_number: int) -> None:
-        self._members_s = elapsed_s + min(elapsed_s / _MEMBER_SAMPLES, _LONGEST_MEMBER_GAP_S)
-        if len(tree.members) == 1 and not self._has_had_members:
-            return
-        lasting = [member for member in tree.members if now - member.first_seen >= _LONG_LIVED_S]
-        self._has_had_members |= len(lasting) > 1
-        start, end = f"{elapsed_s:.3f},", f",{round_number if self._has_rounds else ''}\n"
-        if self._has_had_members:
-            self._members.waiting += [
-                f"{start}{self._redact(each.name)},{each.own},{_cell(each.fds)},{each.threads}{end}" for each in lasting
-            ]
+    def glance(self, now: float) -> None:
+        """Between samples, and without a row: for `abort_above`, and for programs that run only for a moment."""
+        assert self.tree is not None
+        if reading := self.tree.read(now):
+            if now - self._surveyed_at >= _GLANCED_SURVEY_S:
+                self._survey(self.tree, now)
+            self.reading = self._with_files(reading) if self._files.files else reading
+            self._members.note_programs(self.tree)
+
+    def _survey(self, tree: Tree, now: float) -> None:
+        """What costs too much to read for every sample."""
+        self._surveyed_at = now
+        if isinstance(tree, ProcTree) and self._survey_budget.allows(now):
+            began = time.thread_time()
+            self._mappings = count_mappings(tree.members, now) or ""
+            self._files.list_anew(tree, now)
+            discount = _DISCOUNT_WITH_FILES if self._files.files else 1
+            self._survey_budget.spend(now, (time.thread_time() - began) / discount)
+
+    def _with_files(self, reading: Reading) -> Reading:
+        assert isinstance(self.tree, ProcTree)
+        return reading._replace(memory=reading.memory + self._files.unmapped_bytes(self.tree))
 
     def end(self, *, exited: bool = False, usage: tuple[int, int] | None = None) -> None:
         """`usage` is the peak RSS and the faults from wait4, which see a spike after the last sample."""
@@ -119,23 +157,20 @@ class Recorder:
         self._samples.end_life(peak)
         for note in self.tree.notes:
             self.notes.add(self._redact(note))
+        self._earlier_cpu_s += self.tree.cpu_s
         self.tree.close()
         self.tree = self.reading = None
         self.flush()
 
     def flush(self) -> None:
         self._samples.flush()
-        self._members.flush()
+        self._members.file.flush()
         self._details.flush()
 
     def close(self) -> None:
         self.end()
-        for file in (self._samples, self._members, self._details):
+        for file in (self._samples, self._members.file, self._details, self._files):
             file.close()
         for reader in self._samples.readers:
             for note in list(reader.source.notes):
                 self.notes.add(self._redact(note))
-
-
-def _cell(count: int | None) -> int | str:
-    return "" if count is None else count

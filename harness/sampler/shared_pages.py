@@ -29,6 +29,10 @@ class SharedPages:
         self._segment_bytes = 0
         self._counted_state: list[tuple[int, int, int, int]] = []
 
+    @property
+    def segment_bytes(self) -> int:
+        return self._segment_bytes
+
     def can_count(self, now: float) -> bool:
         return self.count_is_owed and self._budget.allows(now)
 
@@ -92,7 +96,7 @@ class SharedPages:
             largest = max(largest, rollup[b"Anonymous"] - private if private < share else 0)
             if any(were_forks):
                 member.private = max(private + swap + member.held - held, 0)
-                _credit_copies(member)
+                _credit_copies(member, inherited=rollup[b"Anonymous"] - private)
         self._forked_bytes = max(forked, largest) if any(were_forks) else 0
         self._segment_bytes = sum(rollup[b"Pss_Shmem"] for rollup, _ in rollups.values())
         return not newborn
@@ -113,12 +117,16 @@ class SharedPages:
         return rollup if b"Pss_Anon" in rollup else None
 
 
-def _credit_copies(member: ProcMember) -> None:
-    """A page also turns private when its other user exits. Only those that this fork's faults explain are its own."""
+def _credit_copies(member: ProcMember, inherited: int) -> None:
+    """A page also turns private when its other user exits or calls exec.
+
+    So a copy is only what this fork's faults explain, and what it has stopped sharing since the last count.
+    """
     if member.is_fork:
-        could_have_copied = (member.faults - member.faults_at_last_count) * procfs.PAGE
+        faulted = (member.faults - member.faults_at_last_count) * procfs.PAGE
+        could_have_copied = min(faulted, max(member.inherited - inherited, 0))
         member.own = max(member.own, min(member.private, member.own + could_have_copied))
-    member.faults_at_last_count = member.faults
+    member.faults_at_last_count, member.inherited = member.faults, inherited
 
 
 def _borrows_memory(member: ProcMember) -> bool:

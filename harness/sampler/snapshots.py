@@ -1,4 +1,4 @@
-"""Occasional detailed looks at a tree, from which `diagnosis` says what grew."""
+"""Occasional detailed descriptions of a tree, from which `diagnosis` says what grew."""
 
 import json
 import time
@@ -16,6 +16,7 @@ _SHORTEST_GAP_S = 1.0
 _CPU_SHARE = 0.002
 _SAVINGS_S = 0.2
 _SMALLEST_CHANGE_BYTES = 250_000
+_SMALLEST_CHANGE_MAPPINGS = 50
 
 
 class Snapshots:
@@ -26,39 +27,51 @@ class Snapshots:
         self._written: dict[int, dict[str, int | None]] = {}  # by id: the totals when each part was last written
         self._totals: object = None
 
-    def take(self, members: Collection[ProcMember], elapsed_s: float, *, last: bool = False) -> str:
+    def take(
+        self, members: Collection[ProcMember], files: dict[str, int], elapsed_s: float, *, last: bool = False
+    ) -> str:
         """A line for the file, or nothing: when nothing has changed, or while over budget."""
         self.due_s = elapsed_s + _SHORTEST_GAP_S
         if not last and not self._budget.allows(elapsed_s):
             return ""
         self.due_s = max(self.due_s, elapsed_s * _SPACING)
         totals = [
-            (member.pid, member.own // _SMALLEST_CHANGE_BYTES, member.shared, member.fds, member.threads)
-            for member in members
+            sum(files.values()) // _SMALLEST_CHANGE_BYTES,
+            *((each.pid, each.own // _SMALLEST_CHANGE_BYTES, each.shared, each.fds, each.threads) for each in members),
+            *((each.mappings // _SMALLEST_CHANGE_MAPPINGS, len(each.zombies)) for each in members),
         ]
         if totals == self._totals:
             return ""
         began, self._totals = time.thread_time(), totals
         self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
-        line = json.dumps(Snapshot(time_s=round(elapsed_s, 3), members={str(m.pid): self._look(m) for m in members}))
+        snapshot = Snapshot(
+            time_s=round(elapsed_s, 3), members={str(each.pid): self._describe(each) for each in members}
+        )
+        if files:
+            snapshot["files"] = self._redacted(files)
+        line = json.dumps(snapshot)
         self._budget.spend(elapsed_s, time.thread_time() - began)
         return line + "\n"
 
-    def _look(self, member: ProcMember) -> MemberSnapshot:
-        look = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)
+    def _describe(self, member: ProcMember) -> MemberSnapshot:
+        described = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)
+        described["mappings"], described["zombies"] = member.mappings, len(member.zombies)
         written = self._written[member.pid]
         memory, before = member.held + member.shared, written.get("kinds")
         with suppress(OSError):
             changed = before is None or abs(memory - before) > _SMALLEST_CHANGE_BYTES
             if changed and (kinds := inventory.memory_kinds(procfs.read(f"{member.folder}/smaps"))):
-                look["kinds"], written["kinds"] = self._redacted(kinds), memory
+                described["kinds"], written["kinds"] = self._redacted(kinds), memory
         with suppress(OSError):
             if member.fds != written.get("fds") and (fds := inventory.descriptors(member.folder)):
-                look["fds"], written["fds"] = self._redacted(fds), member.fds
+                described["fds"], written["fds"] = self._redacted(fds), member.fds
         with suppress(OSError):
             if member.threads != written.get("threads"):
-                look["threads"], written["threads"] = self._redacted(inventory.thread_names(member.pid)), member.threads
-        return look
+                described["threads"], written["threads"] = (
+                    self._redacted(inventory.thread_names(member.pid)),
+                    member.threads,
+                )
+        return described
 
     def _redacted(self, counts: dict[str, int]) -> dict[str, int]:
         return {self._redact(key): count for key, count in counts.items()}

@@ -16,6 +16,8 @@ class Reading(NamedTuple):
     fds: int | None
     threads: int
     peak: int  # a lower bound on the highest `memory` so far
+    processes: int | None = None  # with zombies. None where children are not followed
+    stopped: int = 0  # 1 while its root, or most of it, is stopped by a signal
 
 
 class Notes(dict[str, None]):
@@ -37,9 +39,17 @@ class Member(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def program(self) -> str: ...
+
 
 class Tree(Protocol):
     notes: Notes
+    births: int  # how many members have been found so far
+
+    @property
+    def cpu_s(self) -> float:
+        """Used so far, also by members that have ended."""
 
     @property
     def members(self) -> Collection[Member]: ...

@@ -14,7 +14,7 @@ from harness.model.checks import (
     Warmup,
     parse_trim,
     parse_warmup,
-    with_heap_following_memory,
+    with_followers,
 )
 from harness.model.signals import RESOURCES, SIGNALS
 from harness.model.units import Axis, Unit, parse_count, parse_rate, parse_size
@@ -129,7 +129,7 @@ def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
                 rules["fds", f"open_files {pattern}"] = rule
     order = ("mean_max", "peak", "growth", "open_files")
     ranked = sorted(rules.values(), key=lambda rule: (RESOURCES.index(rule.resource), order.index(rule.name)))
-    return Checks(warmup=warmup, rules=with_heap_following_memory(ranked))
+    return Checks(warmup=warmup, rules=with_followers(ranked))
 
 
 def _override(rules: _Rules, resource: str, spec: SizeRules, origin: Origin, scope: Scope) -> None:

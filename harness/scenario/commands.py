@@ -2,16 +2,13 @@
 
 import re
 import shlex
-from pathlib import PurePath
 
-from harness.model.template import Command, Slot, Template
+from harness.model.template import Command, Template
 from harness.scenario.nodes import Items, Text, text_at
 from harness.scenario.scope import SLOT, Scope
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"(?<!\S)(\|\|?|&&?|<|\d?>[>&]?\S*)(?!\S)|^\s*([A-Za-z_]\w*=)|(;)(?!\S)")
-_WRAPPERS = {"sudo", "doas", "env", "exec", "nice", "nohup", "setsid", "stdbuf", "time", "timeout", "sh", "bash"}
-_CONTAINER_TOOLS = {"docker", "podman", "docker-compose", "podman-compose", "nerdctl"}
 
 
 def parse_command(source: Text | Items, shell: bool, scope: Scope) -> Command:
@@ -36,21 +33,3 @@ def parse_command(source: Text | Items, shell: bool, scope: Scope) -> Command:
         scope.report(source, f'"{syntax[0].strip()}" needs a shell, and commands run without one; {remedy}')
     restored = (re.sub("\uf8f2(\\d+)\uf8f2", lambda mark: slots[int(mark[1])], word) for word in words)
     return Command(tuple(scope.template(text_at(word, source)) for word in restored))
-
-
-def container_tool(command: Command) -> str | None:
-    """The container tool that the command runs, whose own memory says nothing about the container's."""
-    texts = ["".join(_known(part) for part in word.parts) for word in command.words]
-    programs = re.split(r"[;&|\n(]", texts[0]) if command.shell else [" ".join(texts)]
-    for program in programs:
-        for word in program.split():
-            name = PurePath(word).name
-            if name in _CONTAINER_TOOLS:
-                return name
-            if name not in _WRAPPERS and not re.match(r"-|\d|\w+=", word):
-                break
-    return None
-
-
-def _known(part: str | Slot) -> str:
-    return part if isinstance(part, str) else part.value or "x"

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from harness.model.checks import Checks
+from harness.model.launchers import launcher_in
 from harness.model.plan import ProcessPlan, Ready, Stop
 from harness.model.template import Command, Template
 from harness.scenario.checks import Layer, resolve_checks
-from harness.scenario.commands import container_tool, parse_command
+from harness.scenario.commands import parse_command
 from harness.scenario.fields import parse_regex
 from harness.scenario.nodes import Text
 from harness.scenario.scope import Scope
@@ -45,6 +46,7 @@ def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> Pro
         tree=spec.tree,
         exit_codes=tuple(spec.exit_codes),
         sampler=spec.sampler,
+        replica_of=None if spec.replicas is None else spec.name,
         heap=spec.heap,
         pprof=_pprof(spec, scope),
     )
@@ -74,7 +76,7 @@ def _refuse_wrong_process(spec: ClientSpec, plan: ProcessPlan, scope: Scope) -> 
         scope.report(spec.at("sampler"), "massif would measure the shell or launcher; run the program directly")
     if spec.pid or not plan.checks.rules:
         return
-    if tool := container_tool(plan.command):
+    if tool := launcher_in(plan.command):
         scope.report(
             spec.at("command"),
             f"this would measure the {tool} launcher, not the container; name the real process with "

@@ -122,6 +122,10 @@ class DurationSpec(Spec):
     min: Seconds = Field(description="It runs at least this long.")
     max: Seconds = Field(description="It goes on up to this long while a verdict is unclear.")
 
+    @property
+    def is_range(self) -> bool:
+        return self._source["min"] is not self._source["max"]
+
 
 class StepSpec(Spec):
     command: RawCommand = Field(description="Must exit 0.")

@@ -14,6 +14,7 @@ from harness.scenario.checks import ChecksSpec, Layer
 from harness.scenario.commands import parse_command
 from harness.scenario.fields import OFF, validate
 from harness.scenario.nodes import Items, Node, Table, Text
+from harness.scenario.pitfalls import pitfalls, swallowed_by_warmup
 from harness.scenario.processes import plan_env, plan_replicas
 from harness.scenario.scope import NAME, Scope
 from harness.scenario.spec import WorkloadSpec
@@ -85,7 +86,7 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         servers=tuple(process for process in processes.values() if process.role == "server"),
         clients=tuple(process for process in processes.values() if process.role == "client"),
         interval_s=around.interval_s,
-        duration=Duration(spec.duration.min, spec.duration.max) if spec.duration else None,
+        duration=Duration(spec.duration.min, spec.duration.max, spec.duration.is_range) if spec.duration else None,
         rounds=_rounds(spec, list(processes), scope),
         setup=tuple(parse_command(step.command, step.shell, scope) for step in spec.setup),
         teardown=tuple(parse_command(step.command, step.shell, scope) for step in spec.teardown),
@@ -102,11 +103,16 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         for client in [client for client in spec.clients if client.sampler == "massif"]:
             scope.report(client.at("sampler"), "massif follows one run of a program; give the rounds a marker")
     _check_limits_by_the_round(spec, plan, scope)
-    return replace(
+    if not plan.skip and around.is_selected(name) and (swallowed := swallowed_by_warmup(plan)):
+        scope.report(spec.at("duration" if spec.duration else "rounds"), swallowed)
+    plan = replace(
         plan,
         ports=tuple(sorted(slot.name for slot in scope.used if slot.name.startswith("ports."))),
         secrets={slot.name: slot.value for slot in scope.used if slot.is_secret and slot.value},
     )
+    if plan.skip or scope.mistakes:
+        return plan
+    return replace(plan, warnings=tuple(str(spec.at().mistake(f"warning: {each}")) for each in pitfalls(plan)))
 
 
 def _check_ending(spec: WorkloadSpec, scope: Scope) -> None:

@@ -18,6 +18,6 @@ def load_snapshots(folder: Path, process: ProcessRecord) -> list[Snapshot]:
     with suppress(OSError, ValueError, KeyError, TypeError), path.open(encoding="utf-8") as file:
         for snapshot in map(json.loads, file):
             earlier = snapshots[-1]["members"] if snapshots else {}
-            snapshot["members"] = {pid: earlier.get(pid, {}) | look for pid, look in snapshot["members"].items()}
+            snapshot["members"] = {pid: earlier.get(pid, {}) | member for pid, member in snapshot["members"].items()}
             snapshots.append(snapshot)
     return snapshots

@@ -47,6 +47,7 @@ class Launcher(Local):
         while True:
             try:
                 real = self._ask(wait, deadline, self._command.has_ended or time.monotonic() > old_file_counts_at)
+                self._refuse_ourselves(real)
                 self._assignment.measure(open_tree(real.pid, descend=self._plan.tree))
                 self._real, self.pid = real, real.pid
                 return
@@ -57,6 +58,15 @@ class Launcher(Local):
                     cause = f"pid {self._plan.pid!r}: {objection}"
                     raise NotFound(f"has no process to measure ({cause}). Check `pid:`") from None
             wait(lambda: False, in_seconds(_PAUSE_S))
+
+    def _refuse_ourselves(self, real: psutil.Process) -> None:
+        ours = psutil.Process()
+        supervisors = ours.children()
+        if real == ours or real in supervisors or (self._plan.tree and real in ours.parents()):
+            raise NotFound(
+                f"has a `pid:` that names {describe(real)}, whose tree has the harness itself in it. "
+                "Name the program's own process, by its id on this machine and not that inside a container"
+            )
 
     def _ask(self, wait: Wait, deadline: float, accept_old: bool) -> psutil.Process:
         source, workspace = self._plan.pid, self._assignment.workspace

@@ -62,8 +62,10 @@ def test_half_a_megabyte_an_hour_over_a_day_fails():
     assert result.value * HOUR == pytest.approx(0.5 * MB, rel=0.05)
 
 
-@pytest.mark.parametrize(("footprint", "lost", "status"), [(5, 0.7, "pass"), (5, 1, "fail"), (900, 5, "pass")])
-def test_what_matters_is_a_megabyte_or_one_percent_whichever_is_more(footprint, lost, status):
+@pytest.mark.parametrize(
+    ("footprint", "lost", "status"), [(5, 0.7, "pass"), (5, 1, "fail"), (900, 5, "inconclusive"), (900, 9.5, "fail")]
+)
+def test_a_straight_megabyte_is_no_pass_and_one_percent_fails(footprint, lost, status):
     assert check(recording(MB * (footprint + lost * X))).status == status
 
 
@@ -198,8 +200,8 @@ def test_a_failing_tree_names_the_member_that_grows_most():
     assert check(tree(memory(33 * X), little=memory(3 * X), much=memory(30 * X))).member == "much"
 
 
-def test_a_brief_member_is_not_judged():
-    assert check(tree(memory(0 * X), parent=memory(0 * X), brief=memory(30 * X)[:100])).status == "pass"
+def test_a_brief_helper_is_not_judged():
+    assert check(tree(memory(0 * X), parent=memory(0 * X), brief=memory(90 * X)[:60])).status == "pass"
 
 
 def test_pages_inherited_from_siblings_that_exit_are_not_growth():
@@ -220,20 +222,21 @@ def run_until_sure(megabytes_at, shortest=60, longest=960):
     looks = np.geomspace(shortest, longest, 9)
     for seconds in looks:
         so_far = recording(memory(megabytes_at(np.arange(0, seconds, 0.5))))
-        if not needs_longer(so_far, checks, looks=len(looks)):
+        if not needs_longer(so_far, checks, seconds / longest):
             break
-    return round(seconds), judge(so_far, checks, looks=len(looks)).checks[0].status
+    return round(seconds), judge(so_far, checks).checks[0].status
 
 
 def test_a_run_goes_on_only_until_it_is_sure():
     assert run_until_sure(lambda seconds: 0 * seconds) == (60, "pass")
-    assert run_until_sure(lambda seconds: np.minimum(seconds, 120)) == (170, "pass")
+    assert run_until_sure(lambda seconds: np.minimum(seconds, 120)) == (240, "pass")
     assert run_until_sure(lambda seconds: seconds) == (960, "fail")
+    assert run_until_sure(lambda seconds: seconds / 200) == (960, "fail"), "it had lost only 0.3 MB at the first look"
 
 
-def test_more_looks_need_more_evidence():
+def test_more_chances_to_fail_need_more_evidence():
     healthy = recording(memory(pool(4, 2)))
-    assert check(healthy, looks=1000).detectable > check(healthy).detectable
+    assert check(healthy, chances=1000).detectable > check(healthy).detectable
 
 
 def test_workers_that_leak_alike_give_the_rate_of_the_whole_tree():

@@ -92,3 +92,18 @@ def test_limits_on_a_collectors_log_are_for_the_heap(tmp_path):
     (tmp_path / "gc.log").write_text("".join(f"gc {n} @{n}.0s 0%: 9->9->{n} MB\n" for n in range(1, 9)))
     code, workload = analyze(tmp_path, tmp_path / "gc.log", "--peak", "5MB", "--growth", "off")
     assert (code, workload["processes"][0]["checks"][0]["resource"]) == (1, "heap")
+
+
+@pytest.mark.parametrize(("growth", "code"), [(20, 1), (0, 0)])
+def test_pods_that_follow_each_other_are_judged_together_though_each_is_too_short(tmp_path, growth, code):
+    rows = [f"{60 * row},api-7d9f8-{'bcdfgh'[row // 8] * 5},{200 + growth * (row % 8)}" for row in range(48)]
+    (tmp_path / "pods.csv").write_text("\n".join(["time_s,pod,memory_mb", *rows]))
+    done = invoke("analyze", tmp_path / "pods.csv", "--out", tmp_path / "out")
+    assert done.code == code and "replaced 5 times" in done.out and "nconclusive" not in done.out
+    assert done.out.count("grows by 1.2 GB an hour") == code
+
+
+def test_a_warmup_as_long_as_the_recording_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("time_s,memory_bytes\n" + "".join(f"{row},1000\n" for row in range(50)))
+    done = invoke("analyze", tmp_path / "a.csv", "--warmup", "1m", "--out", tmp_path / "out")
+    assert done.code == 2 and not (tmp_path / "out").exists()

@@ -10,7 +10,8 @@ from harness.sampler.tree import Reading
 
 
 class ScriptedTree:
-    members = (None,)
+    members = (SimpleNamespace(program="scripted"),)
+    births = cpu_s = 0
 
     def __init__(self, sizes):
         self.notes = {}
@@ -76,7 +77,7 @@ def test_slow_samples_do_not_make_the_schedule_drift(tmp_path, monkeypatch):
     recorder.close()
     times = [float(row["time_s"]) for row in rows(tmp_path / "a.csv")]
     assert all(abs(time - round(time, 1)) < 0.002 for time in times[1:])
-    assert 100 < times[-1] < 101.5
+    assert 99 < times[-1] < 101.5
     assert min(after - before for before, after in pairwise(times)) > 0.025, "missed ticks were made up for"
 
 

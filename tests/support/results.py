@@ -43,11 +43,11 @@ def process(name="server", status="pass", level=100 * MB, **fields):
         per="second",
         value=leak / 600,
         warmup_end=60,
-        detectable=None if status is not Status.PASS else 500,
+        at_most=None if status is not Status.PASS else 500,
         fit=Line(start=60, end=600, start_value=level + leak / 10, end_value=level + leak) if leak else None,
         message={
             Status.FAIL: LEAK_MESSAGE,
-            Status.PASS: "No sustained growth. This run would have caught 1.8 MB an hour.",
+            Status.PASS: "No sustained growth of memory: at most 1.8 MB an hour.",
             Status.INCONCLUSIVE: "Memory was still settling at the end. Run it for 20 min.",
         }[status],
     )

@@ -13,44 +13,129 @@ from harness.analyzer.series import Series, rounds_per_position
 from harness.model.checks import Rule
 from harness.model.status import Status
 from harness.model.units import Axis
+from harness.model.verdict import Decider
 
 # A curve's length in each unit that a rate can be given in.
 Lengths = dict[Axis, float]
 
 
 @dataclass(frozen=True)
+class Setting:
+    """What a growth check needs to know beyond its own samples."""
+
+    axis: Axis
+    floor: float  # less growth than this is too small to matter, whatever the footprint
+    peaks: bool = False  # judge each round's peak
+    comparisons: int = 1  # the chances of a false alarm that this is one of
+    ceiling: tuple[str, float] | None = None  # what growth would run into, and its amount
+    work: Series | None = None  # how much had been done at each time
+    # Of a run that may go on: how much of its longest has passed. Nothing is then worked out that only a report needs.
+    share_done: float | None = None
+
+
+@dataclass(frozen=True)
 class Assessment:
+    """Like the estimate's, its rates are amounts per whole curve."""
+
     curve: Curve
     lengths: Lengths
     estimate: Estimate
     status: Status
+    detectable: float | None = None
+    at_most: float | None = None
     member: str | None = None
-    detectable: float | None = None  # like the estimate's rate, per whole curve
+    lives: int | None = None  # the curve is the typical one of so many lives
+    kind: str | None = None  # what they are lives of
+    remarks: tuple[str, ...] = ()
+
+    def saying(self, remark: str) -> "Assessment":
+        return replace(self, remarks=(*self.remarks, remark))
+
+    def doubted(self, decider: Decider) -> "Assessment":
+        estimate = replace(self.estimate, decided_by=decider)
+        return replace(self, status=Status.INCONCLUSIVE, estimate=estimate, at_most=None, detectable=None)
+
+    def bounded_by(self, other: "Assessment") -> "Assessment":
+        """With the looser of the two bounds."""
+        if self.at_most is None or other.at_most is None:
+            return self
+        return replace(self, at_most=max(self.at_most, other.at_most * self.curve.span / other.curve.span))
 
 
-def lengths_of(curve: Curve, series: Series, axis: Axis) -> Lengths:
-    lengths = {axis: curve.span, curve.unit: curve.length}
+def lengths_of(curve: Curve, series: Series, setting: Setting) -> Lengths:
+    lengths = {setting.axis: curve.span, curve.unit: curve.length}
     if "round" not in lengths and (pace := rounds_per_position(series)):
         lengths["round"] = curve.span * pace
+    if setting.work is not None:
+        lengths["request"] = _work_in(curve, setting.work, 0, 1)
     return {unit: length for unit, length in lengths.items() if length > 0}
 
 
-class Assessor:
-    def __init__(self, rule: Rule, curve: Curve, lengths: Lengths, least: float, comparisons: int) -> None:
-        """`least` is the growth that is too small to matter, whatever the footprint."""
-        self._curve, self._lengths, self._comparisons = curve, lengths, comparisons
-        self._finder = TrendFinder(curve.values)
-        self._allowed = None
-        # A written rate says what matters, so it takes the place of the share of the footprint.
-        if rule.limit is not None and rule.per:
-            self._floor, self._allowed = least, rule.limit * lengths[rule.per] * (1 + tuning.TINY)
-        else:
-            self._floor = max(least, tuning.FLOOR_SHARE * float(np.median(curve.values)))
+def _work_in(curve: Curve, work: Series, start: float, end: float) -> float:
+    """In the whole curve, at the pace of this part of it."""
+    before, after = np.interp([curve.position_at(start), curve.position_at(end)], work.position, work.values)
+    return float(after - before) / (end - start)
 
-    def assess(self, leak: float = 0) -> Assessment:
-        estimate, allowed = self._finder.estimate(self._floor, self._comparisons, leak), self._allowed
+
+class Assessor:
+    def __init__(self, rule: Rule, curve: Curve, lengths: Lengths, setting: Setting) -> None:
+        self._rule, self._curve, self._lengths, self._setting = rule, curve, lengths, setting
+        self._finder = TrendFinder(curve.values)
+        # Growth above the first floor fails, and growth above the second is no pass.
+        self._floor = self._least = setting.floor
+        if rule.limit is None:
+            self._floor = max(setting.floor, tuning.FLOOR_SHARE * float(np.median(curve.values)))
+        elif (allowed := self._allowed(lengths)) and rule.signal.unit == "bytes":
+            self._least = min(setting.floor, max(allowed, tuning.LIMIT_FLOOR * setting.floor))
+
+    def assess(self) -> Assessment:
+        assessment = self._against(self._floor)
+        if assessment.status is not Status.PASS:
+            return assessment
+        if self._least < self._floor:
+            finer = self._against(self._least)
+            is_seen = finer.estimate.rate * (1 - finer.estimate.start) >= tuning.FLOOR_NEARLY * self._least
+            if finer.status is Status.FAIL and is_seen and finer.estimate.is_straight:
+                return finer.doubted("matters")
+        if (share_done := self._setting.share_done) is None:
+            return assessment
+        # An early end must not cost a detection, so a run goes on if what it shows could matter by the end.
+        harmless = max(self._floor * max(share_done, tuning.LIMIT_FLOOR), self._allowed(assessment.lengths) or 0)
+        return assessment if self._most_seen(assessment.estimate) <= harmless else assessment.doubted("clear")
+
+    def _most_seen(self, estimate: Estimate) -> float:
+        return max(0.0, estimate.rate + tuning.BOUND_ERRORS * estimate.error, self._finder.unexplained_rate)
+
+    def with_bounds(self, assessment: Assessment) -> Assessment:
+        if assessment.status is not Status.PASS or self._setting.share_done is not None:
+            return assessment
+        estimate = assessment.estimate
+        guess = max(self._floor, 2 * estimate.error)
+        detectable = _smallest(lambda leak: self._against(self._floor, leak).status is Status.FAIL, guess)
+        # So much may lie in memory that the process already holds, or under the curve's swings.
+        hidden = self._setting.floor
+        if estimate.shape is Shape.LEVEL and self._floor == hidden and self._rule.limit is None:
+            hidden = max(hidden, detectable)
+        elif estimate.shape is Shape.LEVEL:
+            guess = max(hidden, 2 * estimate.error)
+            hidden = max(hidden, _smallest(self._would_show, guess))
+        return replace(assessment, detectable=detectable, at_most=self._most_seen(estimate) + hidden)
+
+    def _would_show(self, leak: float) -> bool:
+        return self._finder.estimate(self._setting.floor, self._setting.comparisons, leak).shape is Shape.GROWING
+
+    def _allowed(self, lengths: Lengths) -> float | None:
+        limit, per = self._rule.limit, self._rule.per
+        return limit * lengths[per] * (1 + tuning.TINY) if limit is not None and per else None
+
+    def _against(self, floor: float, leak: float = 0) -> Assessment:
+        estimate, lengths = self._finder.estimate(floor, self._setting.comparisons, leak), self._lengths
         if abs(estimate.rate) < tuning.ROUNDING_ERROR:
             estimate = replace(estimate, rate=0.0)
+        # Work need not come evenly, so its pace is taken where the line was fitted.
+        if (work := self._setting.work) and (done := _work_in(self._curve, work, estimate.start, estimate.end)) > 0:
+            lengths = lengths | {"request": done}
+        allowed = self._allowed(lengths)
         if estimate.shape is Shape.LEVEL:
             status = Status.PASS
         elif allowed is not None and estimate.rate + estimate.error <= allowed:
@@ -61,11 +146,7 @@ class Assessor:
             status = Status.FAIL
         else:
             status, estimate = Status.INCONCLUSIVE, replace(estimate, decided_by="limit")
-        return Assessment(self._curve, self._lengths, estimate, status)
-
-    def with_detectable(self, passed: Assessment) -> Assessment:
-        guess = max(self._floor, 2 * passed.estimate.error)
-        return replace(passed, detectable=_smallest(lambda leak: self.assess(leak).status is Status.FAIL, guess))
+        return Assessment(self._curve, lengths, estimate, status)
 
 
 def _smallest(fails_with: Callable[[float], bool], guess: float) -> float:

@@ -54,7 +54,7 @@ class Rise:
         tolerance = tuning.UNDER_LINE_SCATTERS * fit.scatter + tuning.UNDER_LINE_SHARE * rate
         if not tail.first or (y - fit.intercept - fit.rate * x).max() <= tolerance:
             return (rate - tuning.FLOOR_ERRORS * fit.error) * min(1, (1 - start) / tuning.FLOOR_SEEN)
-        if start <= tuning.LONG_RISE and tail.early_rate + self.leak >= tuning.LONG_RISE_EARLY * rate:
+        if start <= tuning.LONG_RISE and fit.early_rate + self.leak >= tuning.LONG_RISE_EARLY * rate:
             return tuning.FLOOR_NEARLY * rate * (1 - start)
         return None
 
@@ -112,7 +112,7 @@ def goes_on(rise: Rise) -> bool:
             return True  # one collection took a little back, and it went on as before
         if fit.scatter < tuning.AS_EVEN_AS_STAIRS * rate:
             late_rate = max(late_rate, late.rate_with_step)
-    if rise.tail.early_rate + rise.leak < tuning.BENT * rate:
+    if fit.early_rate + rise.leak < tuning.BENT * rate:
         doubt = fit.scatter / (1 - tuning.LATE) if late.error is None else late.error
         late_rate += min(doubt, tuning.EXCUSED * rate)
     return late_rate + rise.leak >= tuning.STILL_GOING * rate

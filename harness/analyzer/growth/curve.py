@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.analyzer.growth import tuning
+from harness.analyzer.growth.holes import find_holes
 from harness.analyzer.series import Series, by_round
 from harness.model.recording import Floats
 from harness.model.units import Axis
@@ -45,6 +46,9 @@ def make_curve(series: Series, axis: Axis, *, peaks: bool = False) -> Curve:
 def _evenly(along: Floats, series: Series, unit: Axis) -> Curve:
     values, position = series.values, series.position
     count = int(np.count_nonzero(np.diff(along))) + 1
+    holes = [(along[index] - along[0], along[index + 1] - along[0]) for index in np.flatnonzero(find_holes(along))]
+    if holes:
+        return _bridged(along - along[0], series, unit, count, holes)
     if (cell := len(values) // tuning.CELLS) > 1:
         whole = len(values) // cell * cell
         along, position = (axis[:whole].reshape(-1, cell).mean(axis=1) for axis in (along, position))
@@ -54,3 +58,14 @@ def _evenly(along: Floats, series: Series, unit: Axis) -> Curve:
     grid = np.linspace(0, along[-1], min(count, len(values)))
     nearest = np.floor(np.interp(grid, along, np.arange(len(along))) + tuning.NEAREST).astype(int)
     return Curve(values[nearest], np.interp(grid, along, position), unit, float(along[-1]), count)
+
+
+def _bridged(along: Floats, series: Series, unit: Axis, count: int, holes: list[tuple[float, float]]) -> Curve:
+    """With a straight line across each hole."""
+    measured_share = max(1 - sum(end - start for start, end in holes) / along[-1], tuning.TINY)
+    grid = np.linspace(0, along[-1], min(round(count / measured_share), 2 * tuning.CELLS))
+    values = series.values[np.floor(np.interp(grid, along, np.arange(len(along))) + tuning.NEAREST).astype(int)]
+    for start, end in holes:
+        inside = (grid > start) & (grid < end)
+        values[inside] = np.interp(grid[inside], along, series.values)
+    return Curve(values, np.interp(grid, along, series.position), unit, float(along[-1]), count)

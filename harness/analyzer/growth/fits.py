@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Fit:
     @property
     def error(self) -> float:
         return self.scatter * self.leverage
+
+    @cached_property
+    def early_rate(self) -> float:
+        half = len(self.x) // 2 + 1
+        return fit_line(self.x[:half], self.y[:half]).rate
 
 
 def fit_line(x: Floats, y: Floats) -> Fit:

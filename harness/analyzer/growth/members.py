@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.analyzer.growth import tuning
+from harness.analyzer.growth.lives import Life
 from harness.analyzer.series import Series, measured
 from harness.model.recording import Floats, Recording
 
@@ -24,6 +25,30 @@ def lasting_members(tree: Recording, resource: str, since: float) -> Iterator[tu
             series = replace(series, values=_without_inheritance(series, departures))
         if len(series := series.after(int(np.searchsorted(series.position, since)))):
             yield member.name, series
+
+
+def lives_of(tree: Recording, resource: str, since: float) -> list[Life]:
+    """The members that came or went, from `since` on."""
+    members = [member for member in tree.members if len(member.position)]
+    if not members:
+        return []
+    last, span = max(member.position[-1] for member in members), np.ptp(tree.position)
+    kinds_that_last = {kind_of(each.name) for each in members if np.ptp(each.position) >= tuning.MEMBER_LASTS * span}
+    lives = []
+    for member in members:
+        series, has_ended = measured(member, resource), bool(member.position[-1] < last)
+        if series is None or (not has_ended and np.ptp(series.position) >= tuning.MEMBER_LASTS * span):
+            continue
+        if len(series := series.after(int(np.searchsorted(series.position, since)))):
+            kind = kind_of(member.name)
+            is_worker = kind in kinds_that_last or np.ptp(series.position) >= tuning.HELPER_SHARE * span
+            lives.append(Life(member.name, kind, series, has_ended, bool(is_worker)))
+    return lives
+
+
+def kind_of(member: str) -> str:
+    """A member's name without its process id."""
+    return member.rpartition(" (")[0] or member
 
 
 def _has_company(tree: Recording, members: list[Recording]) -> bool:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from harness.analyzer.growth import sentences, tuning
-from harness.analyzer.growth.assessment import Assessment, Assessor, lengths_of
+from harness.analyzer.growth.assessment import Assessment, Setting
 from harness.analyzer.growth.curve import Curve, make_curve
+from harness.analyzer.growth.lives import Life, assess_lives, most_in_a_life
+from harness.analyzer.growth.timeline import assess_series
 from harness.analyzer.growth.trend import Shape
 from harness.analyzer.limits import nothing_to_judge, result
 from harness.analyzer.series import Series
@@ -17,55 +19,49 @@ from harness.model.status import Status
 from harness.model.units import Axis
 from harness.model.verdict import CheckResult, Line
 
-
-@dataclass(frozen=True)
-class Setting:
-    """What a growth check needs to know beyond its own samples."""
-
-    axis: Axis
-    peaks: bool  # judge each round's peak
-    looks: int
-    floor: float  # less growth than this is too small to matter
-    ceiling: tuple[str, float] | None  # what growth would run into, and its amount
+_LACKS: dict[Axis | None, str] = {"round": "rounds", "request": "count of requests"}
 
 
 def check_growth(
-    rule: Rule, series: Series, members: Sequence[tuple[str, Series]], setting: Setting, *, brief: bool = False
+    rule: Rule, series: Series, members: Sequence[tuple[str, Series]], lives: Sequence[Life], setting: Setting
 ) -> CheckResult:
-    """`brief` leaves out the search for `detectable`."""
-    curve = make_curve(series, setting.axis, peaks=setting.peaks)
-    if curve.count < curve.needed:
-        return _too_short(rule, curve, setting)
-    lengths = lengths_of(curve, series, setting.axis)
-    if rule.limit is not None and rule.per not in lengths:
-        lacks = "rounds" if rule.per == "round" else "times"
+    tree = assess_series(rule, series, setting)
+    if tree is None:
+        curve = make_curve(series, setting.axis, peaks=setting.peaks)
+        if curve.count < curve.needed:
+            return _too_short(rule, curve, setting)
+        lacks = _LACKS.get(rule.per, "times")
         return nothing_to_judge(rule, f"the limit is by the {rule.per}, and this recording has no {lacks}")
-    assessor = Assessor(rule, curve, lengths, setting.floor, setting.looks)
-    tree = assessor.assess()
+    by_life = assess_lives(rule, lives, series, setting)
+    # Where workers are replaced, the tree's own rate says little.
+    failed = [each for each in by_life if each.status is Status.FAIL]
+    if failed and (tree.status is not Status.FAIL or _pace(tree) < max(map(_pace, failed))):
+        return describe(rule, max(failed, key=_pace), tree, setting)
     if growing := _growing_members(rule, members, setting):
         most = max(growing, key=lambda member: member.estimate.rate)
         # Where several workers leak alike, one worker's rate would understate it.
         is_shared = len(growing) > 1 and most.estimate.rate < tuning.MEMBER_DOMINATES * tree.estimate.rate
         if is_shared and tree.status is Status.FAIL:
-            return _result(rule, tree, tree, setting).saying(sentences.several_grow(len(growing), most.member))
-        return _result(rule, most, tree, setting)
-    if tree.status is Status.PASS and not brief:
-        tree = assessor.with_detectable(tree)
-    return _result(rule, tree, tree, setting)
+            return describe(rule, tree.saying(sentences.several_grow(len(growing), most.member)), tree, setting)
+        return describe(rule, most, tree, setting)
+    judged = min([tree, *by_life], key=lambda each: each.status.rank)
+    for each in by_life:
+        judged = judged.bounded_by(each)
+    if judged.at_most is not None and not any(each.lives for each in by_life):
+        in_a_life = most_in_a_life(lives, series, setting.floor) * judged.curve.span
+        judged = replace(judged, at_most=max(judged.at_most, in_a_life))
+    return describe(rule, judged, tree, setting)
+
+
+def _pace(assessment: Assessment) -> float:
+    return assessment.estimate.rate / assessment.curve.span
 
 
 def _growing_members(rule: Rule, members: Sequence[tuple[str, Series]], setting: Setting) -> list[Assessment]:
     """Each is one more chance of a false alarm, so each needs clearer evidence."""
-    growing = []
-    comparisons = setting.looks * (len(members) + 1) ** 2
-    for name, series in members:
-        curve = make_curve(series, setting.axis)
-        lengths = lengths_of(curve, series, setting.axis)
-        if curve.count >= curve.needed and (rule.limit is None or rule.per in lengths):
-            member = Assessor(rule, curve, lengths, setting.floor, comparisons).assess()
-            if member.status is Status.FAIL:
-                growing.append(replace(member, member=name))
-    return growing
+    setting = replace(setting, comparisons=setting.comparisons * (len(members) + 1) ** 2, share_done=None)
+    assessed = ((name, assess_series(rule, series, setting, bounds=False)) for name, series in members)
+    return [replace(each, member=name) for name, each in assessed if each and each.status is Status.FAIL]
 
 
 def _too_short(rule: Rule, curve: Curve, setting: Setting) -> CheckResult:
@@ -75,37 +71,55 @@ def _too_short(rule: Rule, curve: Curve, setting: Setting) -> CheckResult:
     return result(rule, Status.INCONCLUSIVE, message, per=per, run_for=run_for, decided_by="too_short")
 
 
-def _result(rule: Rule, judged: Assessment, tree: Assessment, setting: Setting) -> CheckResult:
+def describe(rule: Rule, judged: Assessment, tree: Assessment, setting: Setting) -> CheckResult:
     curve, estimate, lengths = judged.curve, judged.estimate, judged.lengths
-    per = rule.per or (setting.axis if setting.axis in lengths else curve.unit)
+    per = rule.per or next(unit for unit in ("request", setting.axis, curve.unit) if unit in lengths)
     places = (estimate.holds_from, estimate.end)
     start, end = map(curve.position_at, places)
     start_value, end_value = (estimate.intercept + estimate.rate * place for place in places)
+
+    def rate(amount: float | None, unit: Axis = per) -> float | None:
+        return None if amount is None or unit not in lengths else amount / lengths[unit]
+
     check = result(
         rule,
         judged.status,
         sentences.verdict(rule, judged),
         per=per,
         decided_by=estimate.decided_by,
-        value=estimate.rate / lengths[per],
-        interval=((estimate.rate - estimate.error) / lengths[per], (estimate.rate + estimate.error) / lengths[per]),
-        detectable=None if judged.detectable is None else judged.detectable / lengths[per],
+        value=rate(estimate.rate),
+        interval=(rate(estimate.rate - estimate.error), rate(estimate.rate + estimate.error)),
+        detectable=rate(judged.detectable),
+        at_most=rate(judged.at_most),
         member=judged.member,
-        rate_per_second=estimate.rate / lengths["second"] if "second" in lengths else None,
-        rate_per_round=estimate.rate / lengths["round"] if "round" in lengths else None,
+        lives=judged.lives,
+        rate_per_second=rate(estimate.rate, "second"),
+        rate_per_round=rate(estimate.rate, "round"),
+        rate_per_request=rate(estimate.rate, "request"),
         fit=Line(start=start, end=end, start_value=start_value, end_value=end_value),
         warmup_end=curve.position_at(estimate.start),
     )
     if judged.status is Status.INCONCLUSIVE:
-        check = check.replace(run_for=tuning.LONGER * curve.span)
-        return check.saying(sentences.run_longer(tuning.LONGER * curve.length, curve.unit))
-    if estimate.shape is Shape.GROWING and setting.ceiling and "second" in lengths:
+        return check if estimate.decided_by == "lives" else _with_advice(check, judged, setting)
+    if judged.lives or estimate.shape is not Shape.GROWING:
+        return check
+    if setting.ceiling and "second" in lengths:
         what, amount = setting.ceiling
         # The whole tree is what runs out, and several of its members may grow.
-        rate = max(estimate.rate / lengths["second"], tree.estimate.rate / tree.lengths.get("second", math.inf))
-        seconds = max(0.0, (amount - _level_now(tree.curve)) / rate)
-        return check.replace(limit_reached_in_s=seconds).saying(sentences.running_out(rule, what, amount, seconds))
-    return check
+        pace = max(estimate.rate / lengths["second"], tree.estimate.rate / tree.lengths.get("second", math.inf))
+        seconds = max(0.0, (amount - _level_now(tree.curve)) / pace)
+        check = check.replace(limit_reached_in_s=seconds).saying(sentences.running_out(rule, what, amount, seconds))
+    may_be_a_cache = judged.status is Status.FAIL and rule.signal.unit == "bytes" and not setting.peaks
+    return check.saying(sentences.MAY_BE_A_CACHE) if may_be_a_cache else check
+
+
+def _with_advice(check: CheckResult, judged: Assessment, setting: Setting) -> CheckResult:
+    curve, estimate, times = judged.curve, judged.estimate, float(tuning.LONGER)
+    if estimate.decided_by == "matters":  # until it has reached the floor, and half as much again
+        floor = setting.floor if check.limit else max(setting.floor, tuning.FLOOR_SHARE * _level_now(curve))
+        times = max(times, tuning.LONGER / 2 * floor / estimate.rate)
+    advice = sentences.run_longer(times * curve.length, curve.unit, of_each_life=bool(judged.lives))
+    return check.replace(run_for=times * curve.span).saying(advice)
 
 
 def _level_now(curve: Curve) -> float:

@@ -3,50 +3,91 @@
 from harness.analyzer.growth.assessment import Assessment
 from harness.analyzer.growth.curve import Curve
 from harness.analyzer.growth.trend import Shape
+from harness.analyzer.series import LongRound
 from harness.model.checks import Rule
 from harness.model.status import Status
 from harness.model.units import DAY, Axis, format_duration, format_span, plural
 
 _YEAR = 365 * DAY
+# What says most about the program, and least about the machine, comes first.
+_UNITS: tuple[Axis, ...] = ("request", "round")
+
+MAY_BE_A_CACHE = (
+    "A cache or a bounded log that is still filling would look the same. "
+    "If there is one, make it smaller for the test, or run until it is full."
+)
 
 
 def verdict(rule: Rule, judged: Assessment) -> str:
-    curve, trend, detectable = judged.curve, judged.estimate, judged.detectable
-    unit = rule.per or ("round" if "round" in judged.lengths else curve.unit)
+    return " ".join([_Speaker(rule, judged).verdict(), *judged.remarks])
 
-    def rate(amount: float, per: Axis = unit) -> str:
-        return rule.signal.rate(amount / judged.lengths[per], per)
 
-    def rates(amount: float) -> str:
-        others = [per for per in judged.lengths if per != unit]
-        return rate(amount) + "".join(f", or {rate(amount, per)}" for per in others)
+class _Speaker:
+    def __init__(self, rule: Rule, judged: Assessment) -> None:
+        self._rule, self._judged, self._estimate = rule, judged, judged.estimate
+        self._units = sorted(judged.lengths, key=lambda unit: [*_UNITS, unit].index(unit))
+        if rule.per and "request" not in self._units:
+            self._units.sort(key=lambda unit: unit != rule.per)
+        self._limit = None if rule.limit is None else rule.signal.rate(rule.limit, rule.per or judged.curve.unit)
 
-    words = rule.signal.label
-    subject = words[0].upper() + words[1:] if rule.signal.unit == "bytes" else f"The number of {words}"
-    if judged.member:
-        subject = f"The {'private memory' if rule.resource == 'memory' else f'number of {words}'} of {judged.member}"
-    low, high = rate(max(0.0, trend.rate - trend.error)), rate(trend.rate + trend.error)
-    interval = "" if low == high else f" (between {low} and {high})"
-    tail = format_span((1 - trend.start) * curve.length, curve.unit)
-    gained = rule.signal.amount(round(trend.rate * (1 - trend.start)))
-    grows = f"{subject} grows by {rates(trend.rate)}{interval}: {gained} in the last {tail}."
-    limit = None if rule.limit is None else rule.signal.rate(rule.limit, unit)
+    def verdict(self) -> str:
+        if self._judged.status is Status.FAIL:
+            return self._grows() + (f" That is above the limit of {self._limit}." if self._limit else "")
+        return self._pass() if self._judged.status is Status.PASS else self._doubt()
 
-    if judged.status is Status.FAIL:
-        return grows + (f" That is above the limit of {limit}." if limit else "")
-    if judged.status is Status.PASS:
-        found = f"No sustained growth of {words}."
-        if trend.shape is not Shape.LEVEL:
-            found = f"{grows} That is within the limit of {limit}."
-        more = "a further " if trend.shape is not Shape.LEVEL else ""
-        return found + (f" This run would have caught {more}{rates(detectable)}." if detectable else "")
-    if trend.shape is Shape.SLOWING:
-        return f"{subject} rose until late in the run but is slowing, so it may be a cache that is still filling."
-    if trend.shape is Shape.GROWING:
-        return f"{grows} That is too close to the limit of {limit} to call."
-    return (
-        f"{subject} may be growing, by about {rates(trend.rate)}, but the rise is not clear of the curve's own swings."
-    )
+    def _pass(self) -> str:
+        rule, judged = self._rule, self._judged
+        if self._estimate.shape is not Shape.LEVEL:
+            bound = f" It is at most {self._rate(judged.at_most)}." if judged.at_most else ""
+            return f"{self._grows()} That is within the limit of {self._limit}.{bound}"
+        if judged.at_most is None:
+            return f"No sustained growth of {rule.signal.label}."
+        found = f"No sustained growth of {rule.signal.label}: at most {self._rates(judged.at_most)}."
+        if rule.limit and rule.per and judged.at_most > rule.limit * judged.lengths[rule.per]:
+            return f"{found} Only a longer run can hold it to the limit of {self._limit}."
+        return found
+
+    def _doubt(self) -> str:
+        subject, estimate = self._subject(), self._estimate
+        if estimate.decided_by == "holes":
+            return f"{subject} may be growing, but too much of the run is missing to tell a step from a leak."
+        if estimate.decided_by == "lives":
+            return self._grows() + (" But too few of the lives agree." if self._judged.lives else "")
+        if estimate.decided_by == "matters":
+            return f"{self._grows()} That is a clear rise, but so far too small a part of the whole to fail."
+        if estimate.shape is Shape.SLOWING:
+            until = "in each life" if self._judged.lives else "in the run"
+            return f"{subject} rose until late {until} but is slowing, so it may be a cache that is still filling."
+        if estimate.shape is Shape.GROWING:
+            return f"{self._grows()} That is too close to the limit of {self._limit} to call."
+        rates = self._rates(estimate.rate)
+        return f"{subject} may be growing, by about {rates}, but the rise is not clear of the curve's own swings."
+
+    def _grows(self) -> str:
+        estimate, judged, curve = self._estimate, self._judged, self._judged.curve
+        low, high = self._rate(max(0.0, estimate.rate - estimate.error)), self._rate(estimate.rate + estimate.error)
+        interval = "" if low == high else f" (between {low} and {high})"
+        tail = format_span((1 - estimate.start) * curve.length, curve.unit)
+        gained = self._rule.signal.amount(round(estimate.rate * (1 - estimate.start)))
+        grows = f"{self._subject()} grows by {self._rates(estimate.rate)}{interval}: {gained} in the last {tail}"
+        if judged.lives:
+            return f"{grows} of each life, in {plural(judged.lives, 'life', 'lives')}. Replacing it hides the growth."
+        return f"{grows}."
+
+    def _subject(self) -> str:
+        signal, judged = self._rule.signal, self._judged
+        if judged.lives:
+            return f"The {signal.noun} of each {judged.kind}"
+        if judged.member:
+            return f"The {'private memory' if signal.key == 'memory' else signal.noun} of {judged.member}"
+        return signal.label[0].upper() + signal.label[1:] if signal.noun == signal.label else f"The {signal.noun}"
+
+    def _rate(self, amount: float, per: Axis | None = None) -> str:
+        per = per or self._units[0]
+        return self._rule.signal.rate(amount / self._judged.lengths[per], per)
+
+    def _rates(self, amount: float) -> str:
+        return ", or ".join(self._rate(amount, per) for per in self._units)
 
 
 def too_short(curve: Curve, axis: Axis, run_for: float | None) -> str:
@@ -58,8 +99,8 @@ def too_short(curve: Curve, axis: Axis, run_for: float | None) -> str:
     return f"{found} Run for {plural(2 * curve.needed, 'round') if by_round else format_span(run_for, axis)} or more."
 
 
-def run_longer(length: float, unit: Axis) -> str:
-    return f"Run for {format_span(length, unit)} to tell."
+def run_longer(length: float, unit: Axis, *, of_each_life: bool) -> str:
+    return f"{'Let each live' if of_each_life else 'Run'} for {format_span(length, unit)} to tell."
 
 
 def running_out(rule: Rule, what: str, amount: float, seconds: float) -> str:
@@ -70,3 +111,19 @@ def running_out(rule: Rule, what: str, amount: float, seconds: float) -> str:
 
 def several_grow(count: int, most: str | None) -> str:
     return f"{count:,} of its processes grow, {most} the most."
+
+
+def long_round(long: LongRound, axis: Axis) -> str:
+    lasted, typical = format_span(long.length, axis), format_span(long.typical, axis)
+    if long.has_ended:
+        return f"That is by time, since the run went on for {lasted} after round {long.number - 1:,}."
+    return f"Round {long.number:,} never ended: it had run for {lasted}, where the others took {typical}."
+
+
+def holes(count: int, length: float, axis: Axis) -> str:
+    return f"There are no samples for {format_span(length, axis)}" + (f", in {count:,} holes." if count > 1 else ".")
+
+
+def ended(*, was_replaced: bool) -> str:
+    fate = "and another took its place" if was_replaced else "and was not replaced"
+    return f"It then ended, {fate}. Find out why; if it is a job that is meant to build up and end, all is well."

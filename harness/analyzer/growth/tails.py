@@ -1,7 +1,6 @@
 """Lines through the tails of a view: its parts from some place to the end of the run."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -28,11 +27,6 @@ class Tail:
     fit: Fit
     late: LatePart
     first: int  # its first point in the view
-
-    @cached_property
-    def early_rate(self) -> float:
-        half = len(self.fit.x) // 2 + 1
-        return fit_line(self.fit.x[:half], self.fit.y[:half]).rate
 
 
 def tails_of(view: View) -> list[Tail]:

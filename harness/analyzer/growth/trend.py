@@ -1,13 +1,15 @@
 """Whether an evenly spaced curve keeps rising, and at what rate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from functools import cache
+
+import numpy as np
 
 from harness.analyzer.growth import tuning
 from harness.analyzer.growth.criteria import CRITERIA, Rise, WholeCurve, first_unmet, late_filling
 from harness.analyzer.growth.fits import Fit, fit_line, half_interval
-from harness.analyzer.growth.steps import staircase_gain
+from harness.analyzer.growth.steps import are_shrinking, rare_steps_rate, regular_gain, staircase_gain
 from harness.analyzer.growth.tails import late_part, tails_of
 from harness.analyzer.growth.views import views_of
 from harness.model.recording import Floats
@@ -31,6 +33,12 @@ class Estimate:
     end: float
     intercept: float
     holds_from: float  # the line lies on the curve from here on: after the step, if one was left out
+    fit: Fit
+
+    @property
+    def is_straight(self) -> bool:
+        is_calm = self.fit.scatter <= tuning.STRAIGHT * self.rate * (self.end - self.start)
+        return is_calm and self.fit.early_rate < tuning.BENT * self.rate
 
 
 class TrendFinder:
@@ -48,6 +56,8 @@ class TrendFinder:
             late_filling=cache(late_filling),
         )
         self._stairs = staircase_gain(views.level.x, views.level.y, views.jumps)
+        self._regular = regular_gain(views.level.y, views.all_jumps)
+        self._troughs = widest if self._around.troughs else None
 
     def estimate(self, floor: float, comparisons: int = 1, leak: float = 0) -> Estimate:
         """Less growth than `floor` is none. `comparisons` counts the chances of a false alarm that this is one of."""
@@ -62,15 +72,44 @@ class TrendFinder:
             tails = [tail for tail, each in zip(self._tails, shapes, strict=True) if each is shape]
             whole = [tail for tail in tails if tail.view.kind != "creep"]
             best = _surest([_estimate(shape, decider, tail.fit, leak) for tail in whole or tails])
-        if self._stairs is not None and self._stairs + leak >= floor:
-            level = self._views.level
-            counted = level.x >= tuning.STAIRS_BEGIN
-            stairs = _estimate(Shape.GROWING, "staircase", fit_line(level.x[counted], level.y[counted]), leak)
-            if best is None or shape is not Shape.GROWING or best.rate + best.error < stairs.rate - stairs.error:
-                return stairs
+        stairs = self._staircase(floor, leak)
+        if stairs and (
+            best is None or shape is not Shape.GROWING or best.rate + best.error < stairs.rate - stairs.error
+        ):
+            best = stairs
+        if best and best.shape is Shape.GROWING and not leak and self._is_all_shrinking_steps():
+            return replace(best, shape=Shape.SLOWING, decided_by="not_slowing")
         # Without a rise, the fit that bounds the rate most tightly: the surest may be the side of a tooth.
         levels = (_estimate(shape, decider, tail.fit, leak) for tail in self._tails if tail.view.kind != "creep")
         return best or min(levels, key=lambda estimate: abs(estimate.rate) + estimate.error)
+
+    @property
+    def unexplained_rate(self) -> float:
+        """What the curve gained late in the run, or in rare steps, although no line shows a leak."""
+        view = self._troughs or self._views.level
+        since = min(int(np.searchsorted(view.x, tuning.LATE)), len(view.x) - 2)
+        blocks = 1 if self._troughs else min(tuning.BOUND_BLOCKS, (len(view.x) - since) // 2)
+        (x0, y0), (x1, y1) = (
+            (np.median(view.x[part]), np.median(view.y[part]))
+            for part in (slice(since, since + blocks), slice(-blocks, None))
+        )
+        return max(float((y1 - y0) / (x1 - x0)), rare_steps_rate(self._views.jumps))
+
+    def _staircase(self, floor: float, leak: float) -> Estimate | None:
+        level = self._views.level
+        counted = level.x >= tuning.STAIRS_BEGIN
+        if self._regular is not None and self._regular[0] + leak >= floor:
+            rate, line = self._regular[1], fit_line(level.x[counted], level.y[counted])
+            through_the_middle = replace(line, rate=rate, intercept=float((line.y - rate * line.x).mean()))
+            return _estimate(Shape.GROWING, "staircase", through_the_middle, leak)
+        if self._stairs is not None and self._stairs + leak >= floor:
+            return _estimate(Shape.GROWING, "staircase", fit_line(level.x[counted], level.y[counted]), leak)
+        return None
+
+    def _is_all_shrinking_steps(self) -> bool:
+        level, jumps = self._views.level, self._views.jumps
+        between_steps = level.y[-1] - level.y[0] - jumps.sizes.sum()
+        return are_shrinking(jumps.sizes) and bool(between_steps < jumps.sizes[-1])
 
 
 def _shape(rise: Rise, unmet: Criterion | None, comparisons: int) -> Shape:
@@ -96,4 +135,4 @@ def _surest(estimates: list[Estimate]) -> Estimate:
 
 def _estimate(shape: Shape, decider: Decider, fit: Fit, leak: float) -> Estimate:
     error, start, end = half_interval(fit.error, fit.freedom), float(fit.x[0]), float(fit.x[-1])
-    return Estimate(shape, decider, fit.rate + leak, error, start, end, fit.intercept, fit.holds_from)
+    return Estimate(shape, decider, fit.rate + leak, error, start, end, fit.intercept, fit.holds_from, fit)

@@ -9,10 +9,11 @@
 A place is a fraction of the run. `python benchmarks/growth.py` shows what a change costs.
 """
 
+from harness.model.checks import FEWEST_ROUNDS, FEWEST_SAMPLES
+
 # The curve
 
-MIN_SAMPLES = 15  # fewer cannot show a rise, that it goes on, and its noise (stated)
-MIN_ROUNDS = 8  # a round is worth more than a sample, since it is the same work (stated)
+MIN_SAMPLES, MIN_ROUNDS = FEWEST_SAMPLES, FEWEST_ROUNDS  # 15 and 8, which `harness validate` knows too (stated)
 CELLS = 600  # a longer series is reduced to the medians of this many equal cells, or up to twice as many (cost)
 NEAREST = 0.499  # rounds to the nearest sample, and settles ties alike at any offset (numeric)
 UNSTEADY_ROUNDS = 0.25  # this share of the rounds has no say in which point of a round is the steadiest (fitted)
@@ -50,10 +51,7 @@ CYCLE_LEAST_MISMATCH = 1e-3  # a curve that differs less from itself is a straig
 TROUGH_REACHES = (0.02, 0.04, 0.08)  # a trough is the lowest point this far to either side (stated)
 TROUGH_FILTER, TROUGH_FILTER_FROM = 3, 8  # from a reach of 8 points, a median of 3 hides a dip of one sample (fitted)
 TROUGH_RECOVERY = 0.25  # the curve has to go on after a trough for this share of the reach (fitted)
-TROUGH_EARLY, TROUGH_LATE = (
-    0.45,
-    0.7,
-)  # a view needs a trough before the first and one after the second (fitted)
+TROUGH_EARLY, TROUGH_LATE = 0.45, 0.7  # a view needs one before the first, and one after the second (fitted)
 TROUGH_DECIMALS = 3  # so that rounding errors pick no troughs (numeric)
 TROUGHS_FOR_STEP = 12  # fewer convince only when they line up, which those around a step never do (fitted)
 
@@ -82,6 +80,11 @@ STAIRS_LAST_SIZE = 1 / 3  # of the median step; the stages of a warm-up shrink (
 STAIRS_OVERDUE = 1.5  # times the longest gap without a further step, and they have stopped (fitted)
 STAIRS_ALONE = 2.5  # a step after so many times the longest gap is an event of its own (fitted)
 
+REGULAR = 0.75  # steps are regular if the least size and gap have this share of the largest (fitted)
+REGULAR_OVERDUE = 1.1  # and the next is not overdue by more than this (fitted)
+SHRINKING_STEP, SHRUNK = 0.9, 1 / 2  # of the one before, and of the first: steps or rounds that slow down (fitted)
+FEWEST_SHRINKING = 3  # (fitted)
+
 # Fits
 
 FEWEST_POINTS = 4  # a line, and two points for its scatter (derived)
@@ -101,6 +104,7 @@ FLOOR_NEARLY = 0.9  # a leak of exactly the floor must fail, and its estimate is
 FLOOR_SEEN = 0.55  # of such a leak this much has to be seen; the rest may lie under the warm-up (fitted)
 FLOOR_ERRORS = 1.5  # standard errors are taken off the rate first (fitted)
 FLOOR_OF_CREEP = 2  # times the floor, since the creep is no amount that the curve itself shows (fitted)
+STRAIGHT = 0.15  # a rise under that share is no pass if it scatters by less than this share of itself (fitted)
 FLOOR_OF_SAMPLING = 1.3  # a drift of about one sample's climb along a tooth may be the sampling's own (fitted)
 
 # Criterion 2: it is above every earlier level
@@ -147,6 +151,36 @@ FILLING_FEWEST_POINTS = 5  # those, and two points for the scatter (derived)
 FILLING_LEAVES = 0.4  # it leaves at most this share of a line's variance (fitted)
 FILLING_AS_WELL = 1.2  # and at most so many times that of the late part's own line (fitted)
 FILLING_RECENT = 2 / 3  # what it gained after this is set against the floor (fitted)
+
+# Holes
+
+HOLE_SPACINGS, HOLE_SHARE = 8, 0.02  # a hole is so many typical gaps, and this share of the run (stated)
+HOLES_MATTER = 0.1  # with more of the run in holes, what was measured is also judged alone (stated)
+STRAY_ROWS, STRAY_SHARE = 3, 0.1  # so few rows, and under this share of all, may be strays (stated)
+STRAY_DISTANCE = 0.25  # if they lie this share of the run from the rest (stated)
+
+# Rounds
+
+LONG_ROUND, LONG_ROUND_SHARE = 5, 0.15  # times the typical round, and of the run: a last one that is stuck (stated)
+TYPICAL_ROUND = 3 / 4  # the quantile of their lengths (fitted)
+
+# Lives
+
+LIFE_FEWEST_POINTS = 4  # a line, and two points for its scatter (derived)
+LIFE_EXIT_FROM = 6  # a life with so many points loses its last, which may show its exit (fitted)
+LIFE_POINTS = 48  # a typical life is drawn with at most as many points as the level view has (derived)
+LIFE_COMPARABLE = 1 / 2  # a life shorter than this share of the median is left out of the typical one (fitted)
+LIFE_OVERLAP = 0.2  # a successor may start this share of a life before that ends (fitted)
+LIVES_COVER = 1 / 2  # lives stand for the run if they fill this share of it (stated)
+LIVES_AGREE = 2 / 3  # of the lives must gain in their second half for the typical one to fail (stated)
+LIVES_ALONE = 30  # so many of those that gained most are also judged one by one (cost)
+HELPER_SHARE = 0.2  # another program that ends within this share of the run is a helper, not a lost worker (stated)
+
+# Bounds
+
+BOUND_ERRORS = 1.5  # times the 95% interval, since the tail was chosen for being the most level (fitted)
+BOUND_BLOCKS = 3  # a level is the median of so many blocks (fitted)
+LIMIT_FLOOR = 1 / 8  # of the floor: what may be drift even under a written rate, or at an early look (stated)
 
 # Trees
 

@@ -26,12 +26,14 @@ class Views:
     level: View
     others: list[View]
     jumps: Jumps
+    all_jumps: Jumps  # also those of start-up and teardown
     resolution: float  # how far a sawtooth climbs from one sample to the next
 
 
 def views_of(values: Floats) -> Views:
     x = np.linspace(0, 1, len(values))
     inside = (x >= tuning.BEGIN) & (x < _teardown(x, values))
+    all_jumps = find_jumps(*_with_ends(x, _without_spikes(x, values)))
     x, y = x[inside], values[inside]
     calm = _without_spikes(x, y)
     level = View("level", *_blocks(x, calm))
@@ -46,7 +48,7 @@ def views_of(values: Floats) -> Views:
     changes = np.diff(y[half])
     climbs = np.sign(changes).mean() > tuning.CLIMBS
     resolution = max(0.0, float(np.median(changes) - changes.mean())) if climbs else 0.0
-    return Views(level, [view for view in others if view], jumps, resolution)
+    return Views(level, [view for view in others if view], jumps, all_jumps, resolution)
 
 
 def _teardown(x: Floats, y: Floats) -> float:
@@ -76,6 +78,12 @@ def _blocks(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     firsts = np.arange(blocks) * len(x) // blocks
     sizes = np.diff(firsts, append=len(x))
     return np.add.reduceat(x, firsts) / sizes, np.add.reduceat(y, firsts) / sizes
+
+
+def _with_ends(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The blocks, and the last point too, so that a step at the very end has its whole size."""
+    centres, means = _blocks(x, y)
+    return (centres, means) if centres[-1] == x[-1] else (np.append(centres, x[-1]), np.append(means, y[-1]))
 
 
 def _without_cycle(x: Floats, y: Floats) -> View | None:

@@ -1,0 +1,120 @@
+"""Files that live in memory: open memfd and tmpfs files, and segments that a tree has left in /dev/shm.
+
+No process's resident size has them, except for the pages that it maps, and the kernel cannot drop them.
+"""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.sampler import procfs
+from harness.sampler.left_segments import BLOCK, LeftSegments
+from harness.sampler.mappings import Identity, mapped_files
+from harness.sampler.proc_member import ProcMember
+from harness.sampler.proc_tree import ProcTree
+
+_TMPFS_MOUNT = re.compile(rb"^\d+ \d+ (\d+):(\d+) \S+ (\S+) .* - tmpfs ", re.MULTILINE)
+_MEMFD = "/memfd:"
+_RELIST_S = 5.0  # a file may take another's descriptor without a change in their number
+_MOST_FOLLOWED = 32  # with more files, their sizes are read only when they are listed
+_REMAPPED_BYTES = 256_000
+_FIRST_OWN_DESCRIPTOR = 3  # the three before are whatever it was started with
+
+
+@dataclass(slots=True)
+class MemoryFile:
+    name: str
+    path: str  # through which it can be reached
+    size: int = 0
+
+
+class _OpenListing(NamedTuple):
+    fds: int | None
+    cpu_s: float
+    time: float
+    files: dict[Identity, MemoryFile]
+
+
+class MemoryFiles:
+    """Of one server or client, through all of its lives."""
+
+    def __init__(self, *, is_brief: bool) -> None:
+        self.files: dict[Identity, MemoryFile] = {}
+        self._listings: dict[int, _OpenListing] = {}
+        self._left = LeftSegments(is_brief=is_brief)
+        self._mapped: set[Identity] = set()
+        self._shared_when_mapped = 0
+        self._devices: set[int] = set()
+        self._beginnings: tuple[str, ...] = ()  # of the paths of files in memory
+
+    def list_anew(self, tree: ProcTree, now: float) -> None:
+        self._listings = {member.pid: self._listing(member, now) for member in tree.members}
+        held = {identity: file for listing in self._listings.values() for identity, file in listing.files.items()}
+        self._left.update(tree.members, held)
+        before, self.files = self.files, held | {key: MemoryFile(path, path) for key, path in self._left.paths.items()}
+        if len(self.files) > _MOST_FOLLOWED:
+            self._read_sizes()
+        if self.files.keys() - before.keys():
+            self._read_maps(tree)
+
+    def unmapped_bytes(self, tree: ProcTree) -> int:
+        """What they add to the tree's memory."""
+        if len(self.files) <= _MOST_FOLLOWED:
+            self._read_sizes()
+        shared = tree.mapped_shared_bytes
+        if abs(shared - self._shared_when_mapped) > _REMAPPED_BYTES:  # or a file just mapped would count twice
+            self._read_maps(tree)
+        mapped = sum([file.size for identity, file in self.files.items() if identity in self._mapped])
+        return sum([file.size for file in self.files.values()]) - min(mapped, shared)
+
+    def unmapped_sizes(self) -> dict[str, int]:
+        """By name. The mapped ones show in a member's own map."""
+        sizes: dict[str, int] = {}
+        for identity, file in self.files.items():
+            if identity not in self._mapped:
+                sizes[file.name] = sizes.get(file.name, 0) + file.size
+        return sizes
+
+    def close(self) -> None:
+        self._left.close()
+
+    def _read_maps(self, tree: ProcTree) -> None:
+        self._mapped = mapped_files([member.folder for member in tree.members])
+        self._shared_when_mapped = tree.mapped_shared_bytes
+
+    def _read_sizes(self) -> None:
+        for identity, file in self.files.items():
+            file.size = 0
+            with suppress(OSError):
+                if ((found := os.stat(file.path)).st_dev, found.st_ino) == identity:
+                    file.size = found.st_blocks * BLOCK
+
+    def _listing(self, member: ProcMember, now: float) -> _OpenListing:
+        last = self._listings.get(member.pid)
+        if last and last.fds == member.fds and (now - last.time < _RELIST_S or last.cpu_s == member.cpu_s):
+            return last
+        if not self._beginnings:
+            mounts = _TMPFS_MOUNT.findall(procfs.read_or_empty(f"{member.folder}/mountinfo"))
+            self._devices = {os.makedev(int(major), int(minor)) for major, minor, _ in mounts}
+            self._beginnings = (_MEMFD, *(os.fsdecode(folder).partition("\\")[0] for *_, folder in mounts))
+        files: dict[Identity, MemoryFile] = {}
+        with suppress(OSError), os.scandir(f"{member.folder}/fd") as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    if int(entry.name) >= _FIRST_OWN_DESCRIPTOR:
+                        files |= self._if_in_memory(entry)
+        return _OpenListing(member.fds, member.cpu_s, now, files)
+
+    def _if_in_memory(self, descriptor: os.DirEntry[str]) -> dict[Identity, MemoryFile]:
+        if not (name := os.readlink(descriptor.path)).startswith(self._beginnings):
+            return {}
+        found = descriptor.stat()
+        if not stat.S_ISREG(found.st_mode) or not (found.st_dev in self._devices or name.startswith(_MEMFD)):
+            return {}
+        # An input that merely lies on a tmpfs was there before, and will be there after.
+        if found.st_nlink and not descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+            return {}
+        return {(found.st_dev, found.st_ino): MemoryFile(name.removesuffix(" (deleted)"), descriptor.path)}

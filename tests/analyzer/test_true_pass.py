@@ -1,0 +1,180 @@
+"""No green on a plain leak, or on no test at all, from the curves alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.analyzer.judge import judge
+from harness.model.checks import DEFAULT_RULES, Checks, Rule
+from harness.model.recording import Recording
+from harness.model.units import GB, HOUR, MB
+from tests.support.curves import X, allowing, check, memory, pool, recording, teeth, wave
+from tests.support.mishaps import leak_with_mishaps, regular_steps, with_hidden_leak
+
+TIME = X * 200
+
+
+def judged(recorded, **options):
+    return judge(recorded, Checks(rules=DEFAULT_RULES), **options)
+
+
+def server(megabytes, **evidence):
+    series = {"memory": memory(megabytes), "cpu": TIME * 1e5, "phase": 2 + 0 * X}
+    return Recording("server", TIME, series | evidence)
+
+
+def recycled(in_a_life, lives=6, workers=1):
+    """`in_a_life` gives the megabytes at each share of one life."""
+    number, age = np.divmod(X * lives * 0.999, 1)
+    members = [Recording("master (1)", TIME, {"memory": memory(0 * X)})]
+    for life in range(lives):
+        rows = number == life
+        members += [
+            Recording(f"worker ({life}{each})", TIME[rows], {"memory": memory(in_a_life(age), seed=each)[rows]})
+            for each in range(workers)
+        ]
+    return replace(server(workers * in_a_life(age)), members=tuple(members))
+
+
+def test_a_pass_gives_a_bound_above_a_leak_that_it_could_not_fail():
+    result = check(recording(200 * MB + 0.8 * MB * X))
+    assert result.status == "pass" and "at most" in result.message
+    assert result.detectable < result.at_most and 0.8 * MB / 200 < result.at_most < 3 * MB / 200
+
+
+def test_the_bound_holds_95_times_in_100():
+    shapes = (0 * X, 30 * teeth(9), 9 * wave(5), 40 * np.minimum(X, 0.4), 8.0 * (X > 0.7), pool(2, 1))
+    found = [with_hidden_leak("memory", memory(shapes[seed % 6], 0.3, seed), seed) for seed in range(60)]
+    holds = [rate <= result.at_most for rate, result in found if result.status == "pass"]
+    assert len(holds) > 20 and np.mean(holds) >= 0.95
+
+
+def test_no_mishap_makes_a_bound_false():
+    runs = [leak_with_mishaps(seed) for seed in range(120)]
+    assert {run.status for run in runs} == {"pass", "inconclusive", "fail", "error"}
+    assert [run for run in runs if run.has_false_bound] == []
+
+
+def test_a_straight_rise_beside_a_large_footprint_says_how_long_it_takes_to_fail():
+    result = check(recording(30 * GB + 20 * MB * X))
+    assert (result.status, result.decided_by) == ("inconclusive", "matters")
+    assert check(recording(30 * GB + 20 * MB * X * result.run_for / 200)).status == "fail"
+
+
+def test_a_short_run_does_not_pass_a_clear_rise_above_a_written_rate():
+    assert check(recording(memory(0.7 * X, noise=0.01)), allowing("5MB/h")).status == "inconclusive"
+    assert "Only a longer run" in check(recording(memory(0 * X)), allowing("5MB/h")).message
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_workers_that_grow_until_they_are_replaced_fail_with_their_rate_and_number(workers):
+    found = judged(recycled(lambda age: 10 * age, workers=workers))
+    (result,) = found.checks
+    assert (result.status, result.lives) == ("fail", 6 * workers)
+    assert result.value == pytest.approx(10 * MB / (200 / 6), rel=0.05)
+    assert f"{6 * workers} lives" in result.message and f"replaced {5 * workers} times" in found.notes[0]
+
+
+@pytest.mark.parametrize("lives", [3, 6, 40])
+def test_workers_that_warm_up_and_stay_level_pass_with_the_bound_of_one_life(lives):
+    result = check(recycled(lambda age: 30 * np.minimum(age, 0.3), lives))
+    assert result.status == "pass" and result.at_most > MB / (200 / lives)
+
+
+def test_a_worker_that_grew_and_was_lost_is_no_pass():
+    lost = Recording("python (2)", TIME[:40], {"memory": memory(400 * X)[:40]})
+    tree = replace(
+        server(400 * X * (X < 0.1)), members=(Recording("python (1)", TIME, {"memory": memory(0 * X)}), lost)
+    )
+    found = judged(tree)
+    assert found.checks[0].status == "inconclusive" and "was not replaced" in found.checks[0].message
+    assert found.notes == ["python (2) ended at 20 s and was not replaced."]
+
+
+def test_a_long_stop_is_an_error_and_a_short_one_is_left_out():
+    assert "stopped" in judged(server(0 * X, stopped=1.0 * (X > 0.7))).error
+    found = judged(server(9 * (np.minimum(X, 0.8)), stopped=1.0 * (X > 0.82)))
+    assert (found.error, found.checks[0].status) == (None, "fail") and "left out" in found.notes[0]
+
+
+@pytest.mark.parametrize("until", [0.02, 0.5, 0.8])
+def test_a_server_that_is_idle_under_load_does_not_pass(until):
+    result = check(server(0 * X, cpu=np.minimum(X, until) * 2e7 + TIME * 300))
+    assert (result.status, result.at_most) == ("inconclusive", None) and "next to no work" in result.message
+
+
+def test_work_in_bursts_is_not_idleness():
+    assert check(server(0 * X, cpu=np.floor(X * 4.9) * 2e6)).status == "pass"
+
+
+def test_work_that_stops_is_no_pass():
+    assert "No work was counted" in check(server(0 * X, work=np.minimum(X, 0.5) * 1000)).message
+
+
+def test_nothing_before_ready_is_growth():
+    loading = 100 * np.minimum(X, 0.85)
+    assert check(server(loading)).status == "fail"
+    assert check(server(loading, phase=2.0 * (X > 0.85))).status == "pass"
+    assert check(server(loading, phase=0 * X)).status == "inconclusive"
+
+
+@pytest.mark.parametrize(("leak", "status"), [(50, "fail"), (0, "inconclusive")])
+def test_a_round_that_never_ends_is_judged_by_time_and_named(leak, status):
+    result = check(recording(memory(leak * np.maximum(X - 0.1, 0)), rounds=np.minimum(X * 120 // 1 + 1, 13)))
+    assert result.status == status and "Round 13 never ended" in result.message
+
+
+def test_with_no_round_completed_there_is_no_rate_by_the_round():
+    assert check(recording(memory(20 * X), rounds=np.ones(len(X)))).rate_per_round is None
+
+
+@pytest.mark.parametrize("has_rounds", [True, False])
+def test_five_slowing_rounds_are_inconclusive_and_five_even_ones_fail(has_rounds):
+    number = X * 4.99 // 1
+    rounds = number + 1 if has_rounds else None
+    assert check(recording(memory(12 * (1 - 0.6**number), 0), rounds=rounds)).status == "inconclusive"
+    assert check(recording(memory(3 * number, 0), rounds=rounds)).status == "fail"
+
+
+def with_hole(megabytes):
+    rows = (X < 0.1) | (X > 0.9)
+    return Recording("holed", X[rows] * 24 * HOUR, {"memory": memory(megabytes)[rows]})
+
+
+def test_a_hole_is_not_a_step():
+    assert check(with_hole(720 * X), allowing("5MB/h")).status == "fail"
+    assert check(with_hole(720.0 * (X > 0.5))).decided_by == "holes"
+    assert check(with_hole(0 * X)).status == "pass"
+
+
+@pytest.mark.parametrize("stray", [-1.7e9, 86_400])
+def test_a_stray_row_is_not_a_run(stray):
+    order = np.argsort(np.append(TIME, stray))
+    found = judged(Recording("p", np.append(TIME, stray)[order], {"memory": np.append(memory(9 * X), 100 * MB)[order]}))
+    assert found.checks[0].value == pytest.approx(9 * MB / 200, rel=0.05) and "1 stray row" in found.notes[0]
+
+
+def test_four_regular_steps_fail_in_every_phase():
+    assert {check(recording(regular_steps(4, seed))).status for seed in range(40)} == {"fail"}
+
+
+def test_a_failure_of_memory_says_that_a_cache_looks_the_same_and_one_of_descriptors_does_not():
+    assert "cache" in check(recording(memory(20 * X))).message
+    assert "cache" not in check(recording(np.floor(30 * X), "fds")).message
+
+
+@pytest.mark.parametrize(
+    ("programs", "outcome"),
+    [
+        ({"sh run.sh": 1, "sudo": 1, "docker": 0.9}, "error"),
+        ({"bash": 1, "sleep": 1, "systemd-run": 0}, "error"),
+        ({"python3 kubectl": 1}, "error"),
+        ({"python drive.py": 1, "ssh": 0.95}, "inconclusive"),
+        ({"python train.py": 1, "ssh": 0.01}, "pass"),
+    ],
+)
+def test_a_tree_whose_work_a_launcher_does_never_passes(programs, outcome):
+    only_a_peak = Checks(rules=(Rule(resource="memory", name="peak", limit=GB),))
+    found = judge(server(0 * X), only_a_peak, programs=programs)
+    assert ("error" if found.error else found.checks[0].status) == outcome
