@@ -5,7 +5,7 @@ SYSTEMS := triton openfl ray dask torch
 # A command to run the systems' tests under, such as one that cuts off the network.
 WRAPPER ?=
 
-.PHONY: demo test lint systems test-systems test-runtimes clean
+.PHONY: demo test lint systems test-systems test-runtimes test-ci clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml
@@ -26,6 +26,10 @@ test-systems: systems .venv/.installed-test
 
 test-runtimes: .venv/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m runtimes $(TESTS)
+
+# The action under act, the GitLab job under gitlab-ci-local, and uploads to a local S3.
+test-ci: .venv/.installed-emulators
+	$(BIN)/python -m pytest -m emulators $(or $(TESTS),tests/emulators)
 
 clean:
 	rm -rf scenarios/systems/*/.venv

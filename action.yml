@@ -1,5 +1,5 @@
 name: Memory growth test
-description: Runs a memory-growth scenario, with job summary, artifact, history and mail.
+description: Runs a memory-growth scenario, with job summary, artifact, history, mail and a comment on pull requests.
 
 inputs:
   scenario:
@@ -18,8 +18,17 @@ inputs:
     description: Whether to run each failed workload again under a profiler.
     default: "false"
   email:
-    description: Whether to mail the summary. With auto, it is mailed when HARNESS_SMTP_URL is set.
+    description: Whether to mail the summary. With auto, it is mailed when HARNESS_SMTP_URL is set, but not for a pull request.
     default: auto
+  notify:
+    description: Whether to send a notice to a chat. With auto, it is sent when HARNESS_NOTIFY_URLS is set, but not for a pull request.
+    default: auto
+  comment:
+    description: "Whether to keep a comment on a pull request up to date. Needs the permission pull-requests: write."
+    default: "true"
+  known:
+    description: A file of known leaks.
+    default: ""
   upload:
     description: A store to copy the run's folder into, such as s3://bucket/runs.
     default: ""
@@ -39,25 +48,42 @@ inputs:
 outputs:
   status:
     description: pass, inconclusive, fail or error.
-    value: ${{ steps.run.outputs.status }}
+    value: ${{ steps.run.outputs.status || steps.finish.outputs.status }}
   folder:
     description: The run's folder.
     value: ${{ steps.prepare.outputs.folder }}
+  history:
+    description: The history file with this run in it, for a dashboard. Empty for a pull request.
+    value: ${{ steps.run.outputs.history }}
 
 runs:
   using: composite
   steps:
-    # The harness goes into the job's own Python, if it has one, since scenarios run that as their python.
-    - if: ${{ !env.pythonLocation && !env.VIRTUAL_ENV && !env.CONDA_PREFIX }}
+    - name: Install the harness
+      id: install
+      shell: bash
+      env:
+        INPUT_DIAGNOSE: ${{ inputs.diagnose }}
+        INPUT_UPLOAD: ${{ inputs.upload }}
+      run: bash "$GITHUB_ACTION_PATH/action/install.sh"
+
+    # Only where the job has no Python that the harness can run on. The job's PATH stays as it is.
+    - id: spare
+      if: ${{ !steps.install.outputs.harness-python }}
       uses: actions/setup-python@v7
       with:
         python-version: "3.13"
+        update-environment: false
 
-    - name: Install the harness
+    - name: Install the harness on that Python
+      id: reinstall
+      if: ${{ !steps.install.outputs.harness-python }}
       shell: bash
       env:
-        EXTRAS: ${{ inputs.diagnose == 'true' && 'diagnose,upload' || 'upload' }}
-      run: python -m pip install --quiet "${GITHUB_ACTION_PATH}[${EXTRAS}]"
+        INPUT_DIAGNOSE: ${{ inputs.diagnose }}
+        INPUT_UPLOAD: ${{ inputs.upload }}
+        SPARE_PYTHON: ${{ steps.spare.outputs.python-path || 'python3' }}
+      run: bash "$GITHUB_ACTION_PATH/action/install.sh"
 
     - name: Find the history
       id: prepare
@@ -69,10 +95,13 @@ runs:
         INPUT_HISTORY: ${{ inputs.history }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_MERGE: ${{ inputs.merge }}
-      run: python -P -m harness.cli.action prepare
+        INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_OUR_PYTHON: ${{ steps.install.outputs.harness-python || steps.reinstall.outputs.harness-python }}
+      run: exec "$INPUT_OUR_PYTHON" -I -m harness.cli.action prepare
 
     # An artifact and not the cache, which is evicted after a week.
     - name: Restore the history
+      id: restore
       if: ${{ steps.prepare.outputs.earlier }}
       continue-on-error: true
       uses: actions/download-artifact@v8
@@ -101,13 +130,32 @@ runs:
         INPUT_STRICT: ${{ inputs.strict }}
         INPUT_DIAGNOSE: ${{ inputs.diagnose }}
         INPUT_EMAIL: ${{ inputs.email }}
+        INPUT_NOTIFY: ${{ inputs.notify }}
+        INPUT_KNOWN: ${{ inputs.known }}
         INPUT_UPLOAD: ${{ inputs.upload }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_FOLDER: ${{ steps.prepare.outputs.folder }}
         INPUT_SHARDS: ${{ steps.prepare.outputs.shards }}
         INPUT_HISTORY: ${{ steps.prepare.outputs.history }}
         INPUT_EARLIER: ${{ steps.prepare.outputs.earlier }}
-      run: exec python -P -m harness.cli.action run
+        INPUT_DOWNLOAD: ${{ steps.restore.outcome }}
+        INPUT_PYTHON: ${{ steps.install.outputs.job-python }}
+        INPUT_OUR_PYTHON: ${{ steps.install.outputs.harness-python || steps.reinstall.outputs.harness-python }}
+      run: exec "$INPUT_OUR_PYTHON" -I -m harness.cli.action run
+
+    # A step of its own, so that no workload sees the token.
+    - name: Finish
+      id: finish
+      if: ${{ always() && steps.prepare.outputs.folder }}
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ github.token }}
+        INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_NAME: ${{ steps.prepare.outputs.name }}
+        INPUT_FOLDER: ${{ steps.prepare.outputs.folder }}
+        INPUT_OUR_PYTHON: ${{ steps.install.outputs.harness-python || steps.reinstall.outputs.harness-python }}
+      run: exec "$INPUT_OUR_PYTHON" -I -m harness.cli.action finish
 
     - name: Keep the run
       if: ${{ always() && steps.prepare.outputs.folder }}
@@ -118,7 +166,7 @@ runs:
         overwrite: true
 
     - name: Keep the history
-      if: ${{ always() && steps.prepare.outputs.history }}
+      if: ${{ always() && steps.run.outputs.history }}
       uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.prepare.outputs.name }}-history

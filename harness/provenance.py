@@ -13,7 +13,11 @@ from harness.model.text import printable
 _GIT_TIMEOUT_S = 10
 _REMOTE = re.compile(r"(?:(https?)://|ssh://|git://)?(?:[^@/]*@)?([\w.-]+)(:\d+(?=/))?[:/](.+?)(?:\.git)?/?")
 # They say where this run's output goes, which a repeat must not share, and a URL may hold credentials.
-_NOT_REPEATED = ("--out", "--upload", "--history")
+_NOT_REPEATED = ("--out", "--upload", "--history", "--baseline")
+_CI_CHECKOUTS = (
+    ("GITHUB_SHA", "GITHUB_WORKSPACE", ("GITHUB_HEAD_REF", "GITHUB_REF_NAME")),
+    ("CI_COMMIT_SHA", "CI_PROJECT_DIR", ("CI_COMMIT_REF_NAME",)),
+)
 
 
 def find_commit(folder: Path) -> Commit | None:
@@ -28,6 +32,15 @@ def find_commit(folder: Path) -> Commit | None:
                 dirty=bool(_git(place, "status", "--porcelain", "--untracked-files=no")),
                 repository_url=web_address(_git(place, "remote", "get-url", "origin")) or _repository_in_ci(),
             )
+    return _commit_in_ci(folder)
+
+
+def _commit_in_ci(folder: Path) -> Commit | None:
+    """In a container job, git may be missing, or refuse the checkout as another user's."""
+    for sha, workspace, branches in _CI_CHECKOUTS:
+        if os.environ.get(sha) and folder.resolve().is_relative_to(Path(os.environ.get(workspace, "/")).resolve()):
+            branch = next(filter(None, map(os.environ.get, branches)), None)
+            return Commit(sha=printable(os.environ[sha]), branch=branch, repository_url=_repository_in_ci())
     return None
 
 
@@ -72,6 +85,6 @@ def repeat_command() -> str:
             words += [word, *arguments]
         elif word in _NOT_REPEATED:
             next(arguments, None)
-        elif word.partition("=")[0] not in (*_NOT_REPEATED, "--email"):
+        elif word.partition("=")[0] not in (*_NOT_REPEATED, "--email", "--notify"):
             words.append(word)
     return printable(shlex.join(words))

@@ -1,8 +1,10 @@
+import os
 import sys
 
 import pytest
 
-from harness.provenance import repeat_command, web_address
+from harness.provenance import find_commit, repeat_command, web_address
+from tests.support.project import Project
 
 
 @pytest.mark.parametrize(
@@ -23,3 +25,18 @@ def test_the_command_that_repeats_a_run_leaves_out_where_this_one_went(monkeypat
     arguments = ["run", "a b.yaml", "--out", "x", "--upload=s3://key:secret@b", "--set", "soak=1h", "--email"]
     monkeypatch.setattr(sys, "argv", ["/bin/harness", *arguments])
     assert repeat_command() == "harness run 'a b.yaml' --set soak=1h"
+
+
+def test_where_git_refuses_the_checkout_the_job_names_the_commit(tmp_path, monkeypatch):
+    project = Project(tmp_path / "app")
+    sha = project.commit("")
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    assert find_commit(project.folder) is None
+    job = {"SHA": sha, "WORKSPACE": project.folder, "SERVER_URL": "https://git.example", "REPOSITORY": "org/app"}
+    for name, value in job.items():
+        monkeypatch.setenv(f"GITHUB_{name}", str(value))
+    commit = find_commit(project.folder / "scenarios")
+    assert (commit.sha, commit.repository_url) == (sha, "https://git.example/org/app")

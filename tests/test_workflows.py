@@ -1,16 +1,19 @@
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 import yaml
 
+from harness.pipeline.history import add_to_history
 from harness.scenario.load import load_plan
 from harness.store.run_folder import load_result
-from tests.support.actions import ACTION, ROOT, Job, github_api
+from tests.support.actions import ACTION, ROOT, Job, github_api, pull_request_event
 from tests.support.mail import mail_server
-from tests.support.project import HEALTHY, LEAKING, Project
+from tests.support.project import HEALTHY, LEAKING, Project, environment
+from tests.support.results import run, workload
 from tests.support.tools import require
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
@@ -42,9 +45,16 @@ def test_the_workflows_pass_actionlint():
     assert (done.returncode, done.stdout) == (0, "")
 
 
+def test_the_workflow_that_init_writes_passes_actionlint_and_gives_inputs_that_exist():
+    path = ROOT / "harness/scenario/starter/workflow.yml"
+    done = subprocess.run([require("actionlint"), path], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert set(yaml.safe_load(path.read_text())["jobs"]["soak"]["steps"][-1]["with"]) <= set(ACTION["inputs"])
+
+
 def test_the_documented_workflows_pass_actionlint():
     examples = re.findall(r"```yaml\n(on:.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
+    assert len(examples) >= 2
     for example in examples:
         done = subprocess.run([require("actionlint"), "-"], input=example, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, "")
@@ -69,33 +79,58 @@ def test_our_own_jobs_set_vars_that_their_scenarios_have():
         assert overrides.items() <= dict(load_plan(ROOT / given["scenario"], overrides, ()).vars).items()
 
 
-def test_a_failing_run_is_summarized_annotated_kept_and_set_against_the_one_before(github, project, tmp_path):
-    good = project.commit(HEALTHY)
-    first = Job(github, project.folder, scenario=SCENARIO, only="serve[http]\n")
-    assert (first.code, first.outputs["status"]) == (0, "pass"), first.log
+@pytest.mark.parametrize(
+    "trouble", ["the API refuses", "the download brings nothing", "the download fails late", "it is cut", "it is empty"]
+)
+def test_a_history_that_cannot_be_fetched_whole_is_not_replaced(github, project, tmp_path, trouble):
+    project.commit(HEALTHY)
+    add_to_history(run(workload()), file := tmp_path / "kept/history.sqlite")
+    if trouble == "the download brings nothing":
+        file.unlink()
+    elif trouble.startswith("it is"):
+        file.write_bytes(file.read_bytes()[: 9000 if trouble == "it is cut" else 0])
+    github.keep(f"{NAME}-history", file.parent, id=7)
+    github.api_status = 403 if trouble == "the API refuses" else 200
+    github.download_fails = trouble == "the download fails late"
+    job = Job(github, project.folder, scenario=SCENARIO, only="serve[http]", set="limit=unreadable")
+    assert job.code == 2 and "::warning title=No history" in job.log
+    assert github.kept(f"{NAME}-history") == []
+
+
+def test_a_forks_pull_request_says_that_it_could_not_comment(github, project, tmp_path):
+    project.commit(LEAKING)
     (tmp_path / "decoy").mkdir()
     github.keep(f"{NAME}-history", tmp_path / "decoy", id=7, head_repository_id=2)
     github.keep(f"{NAME}-history", tmp_path / "decoy", id=8, head_branch="feature")
-
-    github.run_id += 1
-    project.commit(LEAKING)
-    second = Job(github, project.folder, scenario=SCENARIO, only="serve[http]")
-    assert (second.code, second.outputs["status"]) == (1, "fail"), second.log
-    assert f"Last good: {good[:12]}" in second.summary.read_text()
-    assert "\n::error title=serve[http] / app" in second.log
-    assert (github.kept(NAME)[0] / "index.html").is_file()
-    assert (github.kept(f"{NAME}-history")[0] / "history.sqlite").is_file()
-
-
-@pytest.mark.parametrize("trouble", ["the API refuses", "the download brings nothing"])
-def test_a_history_that_cannot_be_fetched_is_not_replaced(github, project, tmp_path, trouble):
-    project.commit(HEALTHY)
-    (tmp_path / "empty").mkdir()
-    github.keep(f"{NAME}-history", tmp_path / "empty", id=7)
-    github.api_status = 403 if trouble == "the API refuses" else 200
-    job = Job(github, project.folder, scenario=SCENARIO, only="serve[http]")
-    assert job.code == 0 and "::warning title=No history" in job.log
+    github.may_comment = False
+    job = Job(github, project.folder, pull_request_event(tmp_path, "other/app"), scenario=SCENARIO, only="serve[http]")
+    assert (job.code, job.outputs["status"], github.comments) == (1, "fail", []), job.log
+    assert "The branch main has no artifact" in job.log and "\n::error title=serve[http] / app" in job.log
+    assert "A fork's token may only read" in job.summary.read_text()
     assert github.kept(f"{NAME}-history") == []
+
+
+def test_a_push_without_a_result_replaces_our_comment_and_nobody_elses(github, project, tmp_path):
+    mark = f"<!-- memory-growth-harness: {NAME} -->\n"
+    github.comments += [
+        {"id": n, "user": {"type": kind}, "body": f"{mark}Passed"} for n, kind in enumerate(["User", "Bot"])
+    ]
+    assert Job(github, project.folder, pull_request_event(tmp_path), scenario=SCENARIO, only="nothing").code == 2
+    assert ["no result" in each["body"] for each in github.comments] == [False, True]
+
+
+def test_a_workloads_file_names_and_links_do_not_lose_the_artifact(github, project):
+    scenario = project.folder / SCENARIO
+    scenario.write_text(scenario.read_text().replace("../app.py", "../app.py ${{ artifacts }}"))
+    leave = (
+        "import os, sys\nos.chdir(sys.argv[1])\nopen('dump 12:00.txt', 'w').write('x')\nos.symlink(__file__, 'link')\n"
+    )
+    project.commit(leave + HEALTHY)
+    job = Job(github, project.folder, scenario=SCENARIO, only="serve[http]")
+    (kept,) = github.kept(NAME)
+    names = load_result(kept).workloads[0].artifacts
+    assert (job.code, [(kept / name).read_text() for name in names if "dump" in name]) == (0, ["x"]), job.log
+    assert not list(kept.rglob("link"))
 
 
 def test_inputs_stay_text(github, project):
@@ -106,15 +141,31 @@ def test_inputs_stay_text(github, project):
 
 
 def test_shards_merge_and_mail_once_also_when_one_or_all_are_lost(github, project, tmp_path):
+    scenario = project.folder / SCENARIO
+    scenario.write_text(scenario.read_text() + "email: {to: [team@example.org]}\n")
     project.commit(HEALTHY)
     with mail_server(tmp_path) as inbox:
+        del inbox.environment["HARNESS_EMAIL_TO"]
         for shard in (None, "1/2", "2/2"):
             if shard:
                 assert Job(github, project.folder, inbox.environment, scenario=SCENARIO, shard=shard).code == 0
-            merge = Job(github, tmp_path, inbox.environment, scenario=SCENARIO, merge="true", history="false")
+            merge = Job(github, project.folder, inbox.environment, scenario=SCENARIO, merge="true", history="false")
             assert merge.code == (0 if shard == "2/2" else 3), merge.log
-    assert [message["Subject"].split()[0] for message in inbox.messages] == ["[ERROR]", "[ERROR]", "[PASS]"]
+    assert [message["Subject"].partition(" Memory")[0] for message in inbox.messages] == [
+        "[ERROR] App",
+        "[ERROR] App",
+        "[PASS] App",
+    ]
     assert "Both workloads passed" in merge.summary.read_text()
+
+
+def test_lost_shards_are_summarized_even_when_nobody_can_be_mailed(github, tmp_path):
+    job = Job(github, tmp_path, scenario=SCENARIO, merge="true", history="false", email="true")
+    assert (job.code, "No shard left a result" in job.summary.read_text(), "Nobody was told" in job.log) == (
+        3,
+        True,
+        True,
+    )
 
 
 def test_a_cancellation_reaches_the_harness_and_the_partial_run_is_kept(github, project):
@@ -128,3 +179,17 @@ def test_a_cancellation_reaches_the_harness_and_the_partial_run_is_kept(github, 
     job = Job(github, project.folder, while_running=cancel, scenario=SCENARIO)
     assert job.code == 128 + signal.SIGINT, job.log
     assert load_result(github.kept(NAME)[0]).cut_short and "cut short" in job.summary.read_text()
+
+
+def test_a_cancellation_that_misses_the_harness_as_in_a_container_is_passed_on(github, project):
+    project.commit("import time\nopen('started', 'w').close()\ntime.sleep(120)\n")
+
+    def go_on_to_the_next_step(step):
+        while not (project.folder / "scenarios/started").exists() and step.poll() is None:
+            time.sleep(0.02)
+        (claim,) = github.folder.glob("*/harness-*/*/progress.json")
+        command = [sys.executable, "-m", "harness.cli.action", "finish"]
+        subprocess.run(command, env=environment(INPUT_FOLDER=str(claim.parent)), check=True)
+
+    job = Job(github, project.folder, while_running=go_on_to_the_next_step, scenario=SCENARIO)
+    assert (job.code, load_result(github.kept(NAME)[0]).cut_short) == (128 + signal.SIGINT, True), job.log

@@ -30,5 +30,6 @@ jobs:
         env:
           HARNESS_SMTP_URL: ${{ secrets.HARNESS_SMTP_URL }}
           HARNESS_SMTP_PASSWORD: ${{ secrets.HARNESS_SMTP_PASSWORD }}
+          HARNESS_NOTIFY_URLS: ${{ secrets.HARNESS_NOTIFY_URLS }}
           HARNESS_EMAIL_TO: ${{ vars.HARNESS_EMAIL_TO }}
           HARNESS_EMAIL_FROM: ${{ vars.HARNESS_EMAIL_FROM }}

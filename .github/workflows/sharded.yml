@@ -32,12 +32,16 @@ on:
         description: The artifacts' name. Give each call its own, if several run the same scenario.
         type: string
         default: ""
+      known:
+        description: A file of known leaks.
+        type: string
+        default: ""
       requirements:
         description: A pip requirements file that the workloads need.
         type: string
         default: ""
       python-version:
-        description: The Python of the harness and the workloads.
+        description: The Python of the workloads.
         type: string
         default: "3.13"
       runs-on:
@@ -53,14 +57,13 @@ on:
         description: The mail server. Without it no mail is sent.
       HARNESS_SMTP_PASSWORD:
         description: The password of the user in that URL.
-
-permissions:
-  contents: read
-  actions: read
+      HARNESS_NOTIFY_URLS:
+        description: Apprise URLs for a notice. Without them none is sent.
 
 jobs:
   plan:
     runs-on: ubuntu-latest
+    permissions: {}
     outputs:
       shards: ${{ steps.list.outputs.shards }}
     steps:
@@ -71,6 +74,8 @@ jobs:
 
   shard:
     needs: plan
+    permissions:
+      contents: read
     strategy:
       fail-fast: false
       matrix:
@@ -103,14 +108,20 @@ jobs:
           only: ${{ inputs.only }}
           strict: ${{ inputs.strict }}
           diagnose: ${{ inputs.diagnose }}
+          known: ${{ inputs.known }}
           name: ${{ inputs.name }}
 
+  # It has the caller's permissions, so it can comment on a pull request where the caller allows that.
   merge:
     needs: shard
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
+      # The scenario says whom to tell when every shard is lost.
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
       - uses: actions/checkout@v7
         with:
           repository: ${{ fromJSON(toJSON(job)).workflow_repository }}
@@ -121,9 +132,11 @@ jobs:
         with:
           scenario: ${{ inputs.scenario }}
           merge: true
+          set: ${{ inputs.set }}
           name: ${{ inputs.name }}
         env:
           HARNESS_SMTP_URL: ${{ secrets.HARNESS_SMTP_URL }}
           HARNESS_SMTP_PASSWORD: ${{ secrets.HARNESS_SMTP_PASSWORD }}
+          HARNESS_NOTIFY_URLS: ${{ secrets.HARNESS_NOTIFY_URLS }}
           HARNESS_EMAIL_TO: ${{ vars.HARNESS_EMAIL_TO }}
           HARNESS_EMAIL_FROM: ${{ vars.HARNESS_EMAIL_FROM }}

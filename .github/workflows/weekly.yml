@@ -25,3 +25,4 @@ jobs:
     secrets:
       HARNESS_SMTP_URL: ${{ secrets.HARNESS_SMTP_URL }}
       HARNESS_SMTP_PASSWORD: ${{ secrets.HARNESS_SMTP_PASSWORD }}
+      HARNESS_NOTIFY_URLS: ${{ secrets.HARNESS_NOTIFY_URLS }}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from harness.analyzer.known import with_known
 from harness.model.record import Ending, RunFacts, names_check
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
@@ -19,7 +20,7 @@ _Scopes = Mapping[str, Sequence[WorkloadResult] | None]
 def conclude(run: RunFacts, workloads: Sequence[WorkloadResult]) -> RunResult:
     """For when no workload will run any more. A run that was cut short, or that tested nothing, is never green."""
     is_one_of_several = run.shard is not None and run.shard.count > 1
-    settled = [settle(workload, None if is_one_of_several else workloads) for workload in workloads]
+    settled = [settle(with_known(workload, run), None if is_one_of_several else workloads) for workload in workloads]
     status, reason = worst(workload.status for workload in settled), run.reason
     if reason or run.cut_short:
         status = Status.ERROR
@@ -57,7 +58,7 @@ def _verdict(workload: WorkloadResult, unanswered: str) -> tuple[Status, str | N
     if workload.control:
         status, outcome = _control_verdict(workload, workload.control.check)
         return status, " ".join(filter(None, [workload.ending_reason, outcome]))
-    status = Status.FAIL if workload.aborted else worst(process.status for process in workload.processes)
+    status = Status.FAIL if workload.aborted else worst(process.unexcused_status for process in workload.processes)
     if workload.aborted or not (doubt := _ended_early(workload)):
         return status, workload.ending_reason
     return worst([status, Status.INCONCLUSIVE]), doubt
@@ -86,7 +87,9 @@ def _as_start_up(process: ProcessResult) -> ProcessResult:
     message = "No round was completed, so all of its rise may be start-up."
     figures = dict.fromkeys(("value", "interval", "fit", "rate_per_second", "rate_per_request", "limit_reached_in_s"))
     checks = [
-        check.replace(status=Status.INCONCLUSIVE, message=message, decided_by="untested", **figures)
+        check.replace(
+            status=Status.INCONCLUSIVE, message=message, decided_by="untested", known=None, lapse=None, **figures
+        )
         if check.rule == "growth" and check.status is Status.FAIL
         else check
         for check in process.checks

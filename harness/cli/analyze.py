@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from harness.cli.options import check_options, out_option
+from harness.cli.options import check_options, delivery_options, history_option, out_option
 from harness.importers.source import Hints
 from harness.model.units import SIZE_UNITS
 
 if TYPE_CHECKING:
+    from harness.delivery.outlet import Destinations
     from harness.model.checks import Checks
 
 
@@ -36,6 +37,8 @@ def _unit(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--clock", type=click.Choice(["hh:mm", "mm:ss"]), help="What a time such as 00:10 is.")
 @click.option("--unit", metavar="UNIT", callback=_unit, help="The unit of a table's bare numbers, such as MiB.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 could be either.")
+@history_option
+@delivery_options
 @check_options
 def command(
     files: tuple[Path, ...],
@@ -49,6 +52,8 @@ def command(
     clock: Literal["hh:mm", "mm:ss"] | None,
     unit: float | None,
     decimal: Literal[".", ","] | None,
+    history: Path | None,
+    destinations: "Destinations",
     checks: "Checks",
 ) -> int:
     """Judge the files of other tools, or our own, and write the same report as a run does.
@@ -64,5 +69,5 @@ def command(
     from harness.pipeline.analyze import analyze
 
     hints = Hints(columns, unit, decimal, time, series, clock, pattern)
-    outcome = analyze(files, checks, file_format and file_format.lower(), hints, out)
+    outcome = analyze(files, checks, file_format and file_format.lower(), hints, out, history, destinations)
     return present(outcome, as_json=as_json, opening=outcome.run.description)

@@ -9,20 +9,25 @@ import click
 @click.option(
     "--margin", default="10%", show_default=True, metavar="PERCENT|SIZE", help="How far a level or peak may rise."
 )
-@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the page here, not under reports/.")
-def command(base_dir: Path, new_dir: Path, margin: str, out: Path | None) -> int:
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the page and summary.md here.")
+@click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON, and nothing else.")
+def command(base_dir: Path, new_dir: Path, margin: str, out: Path | None, as_json: bool) -> int:
     """Set the runs in BASE_DIR and NEW_DIR side by side, with their curves overlaid.
 
-    Exits 1 when a check newly fails, or a level or peak rose by more than the margin, and 3 when the new run broke.
+    Exits 1 when a check newly fails, a failure got worse, or a level or peak rose by more than the margin.
+    Exits 3 when the new run broke.
     """
     from harness.history.comparison import Margin
     from harness.pipeline.compare import compare_folders
-    from harness.reporter.comparison import print_comparison
+    from harness.reporter.comparison import comparison_json, print_comparison
 
     try:
         allowed = Margin.parse(margin)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--margin") from None
     view, folder = compare_folders(base_dir, new_dir, allowed, out)
-    print_comparison(view, folder)
+    if as_json:
+        click.echo(comparison_json(view))
+    else:
+        print_comparison(view, folder)
     return view.comparison.exit_code

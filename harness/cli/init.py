@@ -12,9 +12,10 @@ def command(folder: Path) -> None:
     """
     import shlex
 
-    from harness.scenario.starter_files import SCENARIO, write_starter
+    from harness.scenario.starter_files import SCENARIO, WORKFLOW, write_starter
 
     for path in write_starter(folder):
         click.echo(f"Wrote {path}")
     click.echo(f"\nNext: harness run {shlex.quote(str(folder / SCENARIO))}")
     click.echo("Then put your own server and client in that file.")
+    click.echo(f"Before you commit {folder / WORKFLOW}, replace OWNER in it with the account that holds the harness.")

@@ -20,6 +20,41 @@ out_option = click.option(
 )
 
 
+history_option = click.option(
+    "--history", metavar="FILE", type=click.Path(path_type=Path), help="Add the run to this history."
+)
+
+
+baseline_option = click.option(
+    "--baseline",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Set the run against this history without adding it, and fail only for what is new or worse.",
+)
+known_option = click.option("--known", metavar="FILE", type=click.Path(path_type=Path), help="A list of known leaks.")
+_DELIVERY_OPTIONS = (
+    click.option("--email", is_flag=True, help="Mail the summary; see `harness email --help`."),
+    click.option("--notify", is_flag=True, help="Send a notice to the Apprise URLs in HARNESS_NOTIFY_URLS."),
+    click.option("--upload", metavar="URL", help="Copy the run's folder into this store, such as s3://bucket/runs."),
+)
+
+
+def delivery_options(callback: Callback) -> Callback:
+    """Adds an option for each outlet, and passes them on as one argument, `destinations`."""
+
+    @wraps(callback)
+    def with_destinations(email: bool, notify: bool, upload: str | None, **arguments: Any) -> Any:
+        from harness.delivery.outlet import Destinations
+
+        if arguments.get("history") and arguments.get("baseline"):
+            raise click.UsageError("--history adds the run to a history, and --baseline leaves it out. Give only one.")
+        return callback(destinations=Destinations(email=email, notify=notify, upload=upload), **arguments)
+
+    for option in reversed(_DELIVERY_OPTIONS):
+        with_destinations = option(with_destinations)
+    return with_destinations
+
+
 def _overrides(_context: click.Context, _option: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
     for setting in settings:
         if "=" not in setting:

@@ -1,15 +1,18 @@
 from pathlib import Path
+from typing import Any
 
 import click
+
+from harness.cli.options import baseline_option, delivery_options, history_option
 
 
 @click.command(short_help="Write a run's reports again, or merge shards into one run.")
 @click.argument("run_dirs", nargs=-1, required=True, metavar="RUN_DIR...", type=click.Path(path_type=Path))
 @click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the run to this new folder.")
-@click.option("--history", metavar="FILE", type=click.Path(path_type=Path), help="Add the run to this history.")
-@click.option("--email", is_flag=True, help="Mail the summary; see `harness email --help`.")
-@click.option("--upload", metavar="URL", help="Copy the run's folder into this store, such as s3://bucket/runs.")
-def command(run_dirs: tuple[Path, ...], out: Path | None, history: Path | None, email: bool, upload: str | None) -> int:
+@history_option
+@baseline_option
+@delivery_options
+def command(run_dirs: tuple[Path, ...], **options: Any) -> int:
     """Write the reports of the run in RUN_DIR again, in place, and exit as the run did.
 
     A run that was killed is rebuilt from its samples, and marked as cut short.
@@ -18,7 +21,6 @@ def command(run_dirs: tuple[Path, ...], out: Path | None, history: Path | None, 
     repeated, or from another scenario or commit makes that run an error.
     """
     from harness.cli.output import present
-    from harness.delivery.outlet import Destinations
     from harness.pipeline.report import report
 
-    return max(map(present, report(run_dirs, out=out, history=history, destinations=Destinations(email, upload))))
+    return max(map(present, report(run_dirs, **options)))

@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from harness.cli.options import only_option, out_option, set_option
+from harness.cli.options import (
+    baseline_option,
+    delivery_options,
+    history_option,
+    known_option,
+    only_option,
+    out_option,
+    set_option,
+)
 
 
 def _shard(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -23,11 +31,12 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str | None) 
 @set_option
 @click.option("--strict", is_flag=True, help="Exit 3 when a verdict is inconclusive.")
 @click.option("--diagnose", is_flag=True, help="Run each failed workload again under a profiler, to find the line.")
-@click.option("--email", is_flag=True, help="Mail the summary; see `harness email --help`.")
-@click.option("--history", metavar="FILE", type=click.Path(path_type=Path), help="Add the run to this history.")
+@known_option
+@history_option
+@baseline_option
 @click.option("--shard", metavar="I/N", callback=_shard, help="Run part I of N; `harness report` merges the parts.")
-@click.option("--upload", metavar="URL", help="Copy the run's folder into this store, such as s3://bucket/runs.")
-def command(scenario: Path, email: bool, upload: str | None, **options: Any) -> int:
+@delivery_options
+def command(scenario: Path, **options: Any) -> int:
     """Run the workloads of SCENARIO one after another, judge each process, and write the reports.
 
     \b
@@ -35,11 +44,10 @@ def command(scenario: Path, email: bool, upload: str | None, **options: Any) -> 
       harness run scenarios/weekly.yaml --set soak=2h --history history.sqlite --email
     """
     from harness.cli.output import present
-    from harness.delivery.outlet import Destinations
     from harness.pipeline.run import RunOptions, prepare_run, run_scenario
     from harness.reporter.progress import Progress
     from harness.targets.waiting import Waiter
 
-    prepared = prepare_run(scenario, RunOptions(destinations=Destinations(email, upload), **options))
+    prepared = prepare_run(scenario, RunOptions(**options))
     with (waiter := Waiter()).catching_signals():
         return present(run_scenario(prepared, waiter, Progress(len(prepared.plans))))

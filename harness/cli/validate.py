@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.options import only_option, set_option
+from harness.cli.options import known_option, only_option, set_option
 from harness.model.errors import InputError
 
 
@@ -10,7 +10,8 @@ from harness.model.errors import InputError
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...", type=click.Path(path_type=Path))
 @only_option
 @set_option
-def command(scenarios: tuple[Path, ...], only: tuple[str, ...], overrides: dict[str, str]) -> None:
+@known_option
+def command(scenarios: tuple[Path, ...], only: tuple[str, ...], overrides: dict[str, str], known: Path | None) -> None:
     """Check each SCENARIO without starting anything, and print its workloads and its length."""
     from harness.reporter.plan import print_plan
     from harness.scenario.load import load_plan
@@ -18,7 +19,7 @@ def command(scenarios: tuple[Path, ...], only: tuple[str, ...], overrides: dict[
     refusals = []
     for path in scenarios:
         try:
-            print_plan(path, load_plan(path, overrides, only))
+            print_plan(path, load_plan(path, overrides, only, known))
         except InputError as error:
             refusals.append(str(error))
     if refusals:

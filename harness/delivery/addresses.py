@@ -1,14 +1,19 @@
 """Who sends the mail, and who gets it."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from email.errors import MessageError
 from email.headerregistry import Address
 from email.policy import default
 
+import idna
+
 from harness.model.errors import InputError
 from harness.model.record import MailSettings
+
+_DOMAIN = re.compile(r'(?<=@)[^\s@<>,;"()]+(?=>|\s*(?:,|$))')
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ def _parse(text: str) -> tuple[Address, ...]:
     if not (text := text.strip().strip(",")):
         return ()
     try:
+        # Every server takes a domain in its ASCII form, and only some take it in another.
+        text = _DOMAIN.sub(
+            lambda domain: domain[0] if domain[0].isascii() else idna.encode(domain[0], uts46=True).decode(), text
+        )
         header = default.header_factory("To", text)
         addresses: tuple[Address, ...] = header.addresses
         whole = text.isprintable() and not header.defects and all(a.username and a.domain for a in addresses)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness.delivery.chat import ChatOutlet
 from harness.delivery.mail import MailOutlet
 from harness.delivery.outlet import Destinations, Outlet, Receipt
 from harness.delivery.upload import UploadOutlet
@@ -9,7 +10,7 @@ from harness.model.errors import HarnessError
 from harness.model.record import RunFacts
 from harness.model.result import RunResult
 
-OUTLETS: tuple[type[Outlet], ...] = (MailOutlet, UploadOutlet)
+OUTLETS: tuple[type[Outlet], ...] = (MailOutlet, ChatOutlet, UploadOutlet)
 SECRET_VARIABLES = tuple(name for kind in OUTLETS for name in kind.secret_variables)
 
 

@@ -11,9 +11,9 @@ from harness.delivery.addresses import envelope
 from harness.delivery.outlet import Destinations, Receipt
 from harness.model.record import RunFacts
 from harness.model.result import RunResult
-from harness.model.status import Exit
 from harness.reporter.gallery import Gallery
 from harness.reporter.mail import compose
+from harness.reporter.news import is_due, why_not_due
 from harness.reporter.outline import Outline
 from harness.reporter.write import MAIL
 
@@ -29,8 +29,8 @@ class MailOutlet:
         envelope(run.email, smtp.server_from_environment().user)
 
     def send(self, run: RunResult, folder: Path) -> Receipt:
-        if run.email and run.email.when == "failure" and run.exit_code == Exit.OK:
-            return Receipt("No mail was sent: nothing failed, and the scenario says `when: failure`.")
+        if run.email and not is_due(run, run.email.when):
+            return Receipt(f"No mail was sent: {why_not_due(run.email.when)}.")
         return send_mail(run, folder, message=_saved_mail(folder))
 
 

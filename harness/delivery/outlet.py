@@ -13,6 +13,7 @@ class Destinations:
     """What the command line asks for."""
 
     email: bool = False
+    notify: bool = False
     upload: str | None = None
 
 

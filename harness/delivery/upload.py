@@ -1,7 +1,6 @@
 """Copies a run's folder to any store that fsspec knows."""
 
 import re
-import shutil
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from harness.model.record import RunFacts
 from harness.model.result import RunResult
 
 _LAST = "result.json"  # so that a copy which has it is whole
+_OBJECT_STORES = frozenset({"s3", "gs", "gcs", "abfs", "az", "oss", "oci"})
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,8 @@ def _upload(folder: Path, url: str, run_id: str) -> str:
         for path in sorted(files, key=lambda path: path == folder / _LAST):
             # Not `put`, which takes a name with brackets for a pattern.
             target = f"{root}/{name}/{path.relative_to(folder).as_posix()}"
-            with suppress(Exception):  # object stores have no folders, and may forbid making them
-                store.makedirs(target.rpartition("/")[0], exist_ok=True)
-            with path.open("rb") as source, store.open(target, "wb") as copy:
-                shutil.copyfileobj(source, copy)
+            _make_folder(store, target.rpartition("/")[0])
+            store.put_file(str(path), target)  # this sets the content type, so that a browser shows the page
     except Exception as error:
         raise HarnessError(
             f"The upload to {_shown(url)} failed: {_cause(error, url)}. The run is kept in {folder}; "
@@ -83,9 +81,15 @@ def _open(url: str) -> tuple[Any, str]:
     if not url.strip():
         raise InputError("--upload has no address. Give one such as s3://bucket/runs.")
     store, root = url_to_fs(url)
-    with suppress(Exception):
-        store.makedirs(root, exist_ok=True)
+    _make_folder(store, root)
     return store, root.rstrip("/")
+
+
+def _make_folder(store: Any, path: str) -> None:
+    """An object store has no folders. Asked for one, it would create a bucket of that name, however mistyped."""
+    if _OBJECT_STORES.isdisjoint([store.protocol] if isinstance(store.protocol, str) else store.protocol):
+        with suppress(Exception):
+            store.makedirs(path, exist_ok=True)
 
 
 def _holds_another_run(store: Any, result: str, run_id: str) -> bool:

@@ -1,82 +1,196 @@
-"""Since when something fails, or that it was fixed.
+"""Since when something fails, whether it got worse, or that it was fixed.
 
 Runs in which it was inconclusive, skipped or not reached are neither good nor bad.
 """
 
+import json
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
-from harness.history.entries import Verdict
+from harness.history.entries import stored_signal
 from harness.history.past import Past, diff_url, what_differs
-from harness.model.history import Change
+from harness.model.history import Change, ChangeKind
+from harness.model.known import Known
+from harness.model.rates import AMOUNT, Contrast, Magnitudes, contrast
+from harness.model.signals import Signal
 from harness.model.status import Status
 from harness.model.units import plural
 
 Moment = tuple[float, int]  # a run's start and number, which order the runs
 
-_BETWEEN = "FROM verdicts WHERE subject = ? AND (started, run) > (?, ?) AND (started, run) < (?, ?)"
-_GOOD, _BAD = f"{_BETWEEN} AND status = 'pass'", f"{_BETWEEN} AND status IN ('fail', 'error')"
-_FIRST, _LAST = "ORDER BY started, run LIMIT 1", "ORDER BY started DESC, run DESC LIMIT 1"
+_UP_TO = "FROM verdicts WHERE subject = ? AND (started, run) > (?, ?) AND (started, run) <= (?, ?)"
 _THE_BEGINNING: Moment = (float("-inf"), 0)
+_RUNS_OF_A_USUAL_SIZE = 5  # the first so many after a turn, so that a slow creep is measured from where it began
 
 
 @dataclass(frozen=True)
 class _Sighting:
-    run: Past
+    """One run's verdict."""
+
+    run: int
+    status: Status
     settings: str | None
+    magnitudes: Magnitudes
+    known_json: str | None
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> "_Sighting":
+        magnitudes = json.loads(row["magnitudes_json"] or "{}")
+        return cls(row["run"], Status(row["status"]), row["settings"], magnitudes, row["known_json"])
 
 
-def change_of(database: sqlite3.Connection, verdict: Verdict, subject: int, now: Past, moment: Moment) -> Change | None:
-    is_bad = verdict.status in (Status.FAIL, Status.ERROR)
-    if not is_bad and verdict.status is not Status.PASS:
+def change_of(database: sqlite3.Connection, subject: int, moment: Moment) -> Change | None:
+    """As of the run at that moment."""
+    row = database.execute(
+        "SELECT * FROM verdicts WHERE (subject, started, run) = (?, ?, ?)", (subject, *moment)
+    ).fetchone()
+    if row is None or row["status"] not in (Status.PASS, Status.FAIL, Status.ERROR):
         return None
-    good = database.execute(f"SELECT * {_GOOD} {_LAST}", (subject, *_THE_BEGINNING, *moment)).fetchone()
-    streak = (subject, *((good["started"], good["run"]) if good else _THE_BEGINNING), *moment)
-    (earlier_bad,) = database.execute(f"SELECT count(*) {_BAD}", streak).fetchone()
-    if not is_bad and not earlier_bad:
+    good = database.execute(
+        f"SELECT * {_UP_TO} AND status = 'pass' AND run != ? ORDER BY started DESC, run DESC LIMIT 1",
+        (subject, *_THE_BEGINNING, *moment, moment[1]),
+    ).fetchone()
+    since = (good["started"], good["run"]) if good else _THE_BEGINNING
+    bad = database.execute(
+        f"SELECT * {_UP_TO} AND status IN ('fail', 'error') ORDER BY started, run", (subject, *since, *moment)
+    )
+    streak = list(map(_Sighting.of, bad))
+    if not streak:
         return None
-
-    def sighting(row: sqlite3.Row) -> _Sighting:
-        return _Sighting(Past.load(database, row["run"]), row["settings"])
-
-    def bad(order: str) -> _Sighting:
-        return sighting(database.execute(f"SELECT * {_BAD} {order}", streak).fetchone())
-
-    this = _Sighting(now, verdict.workload.settings)
-    last_good, first_bad = good and sighting(good), bad(_FIRST) if earlier_bad else this
-    if is_bad:
-        message = _since(verdict, last_good, first_bad, earlier_bad)
-        url = diff_url(last_good.run, first_bad.run) if last_good else None
-    else:
-        last_bad = bad(_LAST)
-        message, url = _fixed(verdict, last_bad, this, earlier_bad), diff_url(last_bad.run, now)
-    return Change(
-        workload=verdict.workload.name,
-        process=verdict.process or None,
-        check=verdict.topic or None,
-        kind="fixed" if not is_bad else "ongoing" if earlier_bad else "new",
-        bad_runs=earlier_bad + is_bad,
-        last_good=last_good.run.seen_from(now) if last_good else None,
-        first_bad=first_bad.run.seen_from(now),
-        diff_url=url,
-        message=message,
-    )
+    return _Story(database, subject, _Sighting.of(row), good and _Sighting.of(good), streak).change()
 
 
-def _since(verdict: Verdict, good: _Sighting | None, bad: _Sighting, earlier_bad: int) -> str:
-    verb = "Broken" if verdict.status is Status.ERROR else "Failing"
-    age = (
-        f"{verb} since {bad.run.started:%Y-%m-%d}, for {earlier_bad + 1:,} runs." if earlier_bad else "New in this run."
-    )
-    if good:
-        differs = what_differs(good.run, bad.run, same_settings=good.settings == bad.settings)
-        return f"{age} Last good: {good.run}. First bad: {bad.run}.{differs}"
-    first = f" First bad: {bad.run}." if earlier_bad and bad.run.commit else ""
-    return f"{age} No earlier run passed it.{first}"
+class _Story:
+    """A streak of bad runs, from the good one before it up to now."""
+
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        subject: int,
+        now: _Sighting,
+        good: _Sighting | None,
+        streak: list[_Sighting],
+    ) -> None:
+        self._database, self._now, self._good, self._streak = database, now, good, streak
+        self._subject = database.execute("SELECT * FROM subjects WHERE number = ?", (subject,)).fetchone()
+
+    def change(self) -> Change:
+        now, streak = self._now, self._streak
+        kind: ChangeKind
+        before: _Sighting | None
+        if now.status is Status.PASS:
+            kind, before, after, message = "fixed", streak[-1], now, self._fixed()
+        else:
+            index, how = _latest_turn(streak)
+            kind, before, after = self._kind(index, how), streak[index - 1] if index else self._good, streak[index]
+            message = self._message(index, how)
+        seen_from = self._past(now)
+        return Change(
+            workload=self._subject["workload"],
+            process=self._subject["process"] or None,
+            check=self._subject["topic"] or None,
+            kind=kind,
+            bad_runs=len(streak),
+            last_good=self._good and self._past(self._good).seen_from(seen_from),
+            first_bad=self._past(streak[0]).seen_from(seen_from),
+            before_turn=before and self._past(before).seen_from(seen_from),
+            after_turn=self._past(after).seen_from(seen_from),
+            diff_url=before and diff_url(self._past(before), self._past(after)),
+            message=message,
+        )
+
+    def _kind(self, turn: int, how: Contrast | None) -> ChangeKind:
+        was_known = len(self._streak) > 1 and self._streak[-2].known_json
+        if self._now.known_json:
+            return "excused" if was_known else "known"
+        if turn == len(self._streak) - 1:
+            return "worse" if how else "new"
+        return "expired" if was_known else "ongoing"
+
+    def _message(self, turn: int, how: Contrast | None) -> str:
+        streak, first = self._streak, self._past(self._streak[0])
+        verb = "Broken" if self._now.status is Status.ERROR else "Failing"
+        age = f"{verb} since {first.started:%Y-%m-%d}, for {len(streak):,} runs."
+        if self._good:
+            origin = f"Last good: {self._past(self._good)}. First bad: {first}."
+        else:
+            origin = "No earlier run passed it." + (f" First bad: {first}." if len(streak) > 1 and first.commit else "")
+        if not turn:
+            differs = self._differs(self._good, streak[0]) if self._good else ""
+            return f"{age if len(streak) > 1 else 'New in this run.'} {origin}{differs}"
+        before, after = streak[turn - 1 : turn + 1]
+        if how:
+            what, word = f", {how.spell(self._signal())}", "worse"
+        else:
+            what, word = (
+                f", from {'an error to a failure' if before.status is Status.ERROR else 'a failure to an error'}",
+                "different",
+            )
+        between = f"Last before: {self._past(before)}. First {word}: {self._past(after)}.{self._differs(before, after)}"
+        if turn == len(streak) - 1:
+            return f"{word.capitalize()} in this run{what}. {age} {between}"
+        return f"{age} {origin} It has been {word} since {self._past(after).started:%Y-%m-%d}{what}. {between}"
+
+    def _fixed(self) -> str:
+        name, process, check = (self._subject[key] for key in ("workload", "process", "topic"))
+        what, last = f"{name} / {process}: {check} passes" if check else f"{name} works", self._streak[-1]
+        runs = plural(len(self._streak), "bad run")
+        return f"{what} again, after {runs}. Last bad: {self._past(last)}.{self._differs(last, self._now)}"
+
+    def _past(self, sighting: _Sighting) -> Past:
+        return Past.load(self._database, sighting.run)
+
+    def _differs(self, older: _Sighting, newer: _Sighting) -> str:
+        return what_differs(self._past(older), self._past(newer), same_settings=older.settings == newer.settings)
+
+    def _signal(self) -> Signal:
+        topic = self._subject["topic"]
+        resource = "fds" if topic.startswith("open_files ") else topic.rpartition(".")[0]
+        row = self._database.execute(
+            "SELECT unit FROM subjects JOIN figures ON subject = number"
+            " WHERE (name, cadence, workload, process, topic) = (?, ?, ?, ?, ?) ORDER BY started DESC LIMIT 1",
+            (*(self._subject[key] for key in ("name", "cadence", "workload", "process")), resource),
+        ).fetchone()
+        return stored_signal(resource, row and row["unit"])
 
 
-def _fixed(verdict: Verdict, bad: _Sighting, now: _Sighting, bad_runs: int) -> str:
-    name = verdict.workload.name
-    what = f"{name} / {verdict.process}: {verdict.topic} passes" if verdict.topic else f"{name} works"
-    differs = what_differs(bad.run, now.run, same_settings=bad.settings == now.settings)
-    return f"{what} again, after {plural(bad_runs, 'bad run')}. Last bad: {bad.run}.{differs}"
+def _latest_turn(streak: Sequence[_Sighting]) -> tuple[int, Contrast | None]:
+    """Where the streak began, last changed between error and failure, or last got worse; and how much worse."""
+    turn: tuple[int, Contrast | None] = (0, None)
+    start = 0  # of the runs that have the usual size
+    for index, this in enumerate(streak[1:], 1):
+        before, usual = streak[index - 1], streak[start : min(index, start + _RUNS_OF_A_USUAL_SIZE)]
+        found = _against(usual, this)
+        if this.status is not before.status:
+            turn, start = (index, None), index
+        elif found and found.is_worse:
+            turn, start = (index, found), index
+        elif outgrown := _outgrown(before, this):
+            turn, start = (index, outgrown), index
+        elif found is None:
+            start = index
+        elif found.is_better and (earlier := _against(usual, before)) and earlier.is_better:
+            start = index - 1  # one good night is not yet the new size
+    return turn
+
+
+def _against(usual: Sequence[_Sighting], this: _Sighting) -> Contrast | None:
+    sizes = {
+        measure: median(values)
+        for measure in this.magnitudes
+        if (values := [each.magnitudes[measure] for each in usual if measure in each.magnitudes])
+    }
+    return contrast(sizes, this.magnitudes, same_settings=usual[-1].settings == this.settings)
+
+
+def _outgrown(before: _Sighting, this: _Sighting) -> Contrast | None:
+    """A known leak that has passed its `up_to` is worse, by however little."""
+    if not before.known_json or this.known_json:
+        return None
+    entry = Known.model_validate_json(before.known_json)
+    measure = entry.per or AMOUNT
+    if this.magnitudes.get(measure, 0) <= entry.limit:
+        return None
+    return Contrast(measure, before.magnitudes.get(measure, entry.limit), this.magnitudes[measure])

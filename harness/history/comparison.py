@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.history.entries import Figure, Verdict, figures_of, machine_kind, verdicts_of
+from harness.history.entries import Figure, Verdict, figures_of, machine_kind, machine_pool, verdicts_of
+from harness.model.rates import Contrast, contrast
 from harness.model.result import RunResult
+from harness.model.signals import Signal
 from harness.model.status import Exit, Status
-from harness.model.units import MB, Unit, format_number, format_size, parse_share, parse_size
+from harness.model.units import MB, format_number, format_size, parse_share, parse_size
 
 # Two runs of the same code differ by this much, however small the process.
 _LEAST_BYTES, _LEAST_COUNT = 2 * MB, 3
@@ -29,9 +31,9 @@ class Margin:
         except ValueError:
             raise ValueError(f'"{text}" is not a margin; write for example 10% or 50MB') from None
 
-    def allowance(self, base: float, unit: Unit) -> float:
-        if unit == "count":
-            return max(self.share * base, _LEAST_COUNT)
+    def allowance(self, base: float, signal: Signal) -> float:
+        if signal.unit == "count":
+            return max(self.share * base, signal.own_floor or _LEAST_COUNT)
         return max(self.share * base, _LEAST_BYTES) if self.size_bytes is None else self.size_bytes
 
     def __str__(self) -> str:
@@ -57,7 +59,9 @@ class Comparison:
     pairs: list[Pair]
     broken: list[Verdict]  # in the new run, so that there is nothing to compare
     newly_failing: list[Verdict]
+    worse: list[tuple[Verdict, Contrast]]  # they fail in both runs
     still_failing: list[Verdict]
+    known: list[Verdict]
     fixed: list[Verdict]
     cautions: list[str]
 
@@ -65,7 +69,9 @@ class Comparison:
     def status(self) -> Status:
         if self.broken or self.new.status is Status.ERROR or not (self.pairs or self.newly_failing):
             return Status.ERROR
-        return Status.FAIL if self.newly_failing or any(pair.risen for pair in self.pairs) else Status.PASS
+        return (
+            Status.FAIL if self.newly_failing or self.worse or any(pair.risen for pair in self.pairs) else Status.PASS
+        )
 
     @property
     def exit_code(self) -> Exit:
@@ -73,21 +79,39 @@ class Comparison:
 
 
 def compare(base: RunResult, new: RunResult, margin: Margin) -> Comparison:
-    failed_before = {_key(verdict) for verdict in verdicts_of(base) if verdict.status is Status.FAIL}
-    broke_before = {_key(verdict) for verdict in verdicts_of(base) if verdict.status is Status.ERROR}
+    bad_before = {_key(each): each for each in verdicts_of(base) if each.status in (Status.FAIL, Status.ERROR)}
+    failed_before = {key: each for key, each in bad_before.items() if each.status is Status.FAIL}
     verdicts = list(verdicts_of(new))
-    failing = [verdict for verdict in verdicts if verdict.status is Status.FAIL]
+    known = [each for each in verdicts if each.check and each.check.known]
+    failing = [each for each in verdicts if each.status is Status.FAIL and not (each.check and each.check.known)]
+    again = [(each, failed_before[_key(each)]) for each in failing if _key(each) in failed_before]
+    worse = [(each, found) for each, before in again if (found := _worsening(before, each))]
+    worse_keys = {_key(each) for each, _ in worse}
+    # A leak's level follows the work that was done, so a faster runner raises it. Its rate tells whether it is worse.
+    by_rate = [
+        *known,
+        *(each for each, before in again if {"request", "round"} & set(each.magnitudes) & set(before.magnitudes)),
+    ]
+    explained = {
+        (*_key(each)[:2], each.check.resource) for each in by_rate if each.check and each.check.rule == "growth"
+    }
     base_figures = {_key(figure): figure for figure in figures_of(base)}
-    pairs = [_pair(base_figures[_key(now)], now, margin) for now in figures_of(new) if _key(now) in base_figures]
+    pairs = [
+        _pair(base_figures[_key(now)], now, None if _key(now) in explained else margin)
+        for now in figures_of(new)
+        if _key(now) in base_figures
+    ]
     return Comparison(
         base,
         new,
         margin,
         pairs,
-        broken=[verdict for verdict in verdicts if verdict.status is Status.ERROR],
-        newly_failing=[verdict for verdict in failing if _key(verdict) not in failed_before],
-        still_failing=[verdict for verdict in failing if _key(verdict) in failed_before],
-        fixed=[v for v in verdicts if v.status is Status.PASS and _key(v) in failed_before | broke_before],
+        broken=[each for each in verdicts if each.status is Status.ERROR],
+        newly_failing=[each for each in failing if _key(each) not in failed_before],
+        worse=worse,
+        still_failing=[each for each, _ in again if _key(each) not in worse_keys],
+        known=known,
+        fixed=[each for each in verdicts if _key(each) in bad_before and _is_good(each)],
         cautions=list(_cautions(base, new, pairs)),
     )
 
@@ -96,16 +120,30 @@ def _key(entry: Verdict | Figure) -> tuple[str, str, str]:
     return entry.workload.name, entry.process, entry.topic
 
 
-def _pair(base: Figure, new: Figure, margin: Margin) -> Pair:
-    figures = {"level": (base.level, new.level), "peak": (base.peak, new.peak)}
-    risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.signal.unit)]
+def _is_good(verdict: Verdict) -> bool:
+    """A workload that broke, and now runs but fails, has not been fixed."""
+    return (verdict.status if verdict.check else verdict.workload.status) is Status.PASS
+
+
+def _worsening(before: Verdict, now: Verdict) -> Contrast | None:
+    found = contrast(before.magnitudes, now.magnitudes, same_settings=before.workload.settings == now.workload.settings)
+    was_known = before.check and before.check.known
+    has_outgrown = was_known and now.check and now.check.lapse and now.check.lapse.cause == "worse"
+    return found if found and (found.is_worse or (has_outgrown and found.after > found.before)) else None
+
+
+def _pair(base: Figure, new: Figure, margin: Margin | None) -> Pair:
     # How far a control gets depends on the machine's speed, and is of no interest.
-    return Pair(base, new, () if new.workload.control else tuple(risen))
+    if margin is None or new.workload.control:
+        return Pair(base, new, ())
+    figures = {"level": (base.level, new.level), "peak": (base.peak, new.peak)}
+    risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.signal)]
+    return Pair(base, new, tuple(risen))
 
 
 def _cautions(base: RunResult, new: RunResult, pairs: list[Pair]) -> Iterator[str]:
     machines = machine_kind(base.machine), machine_kind(new.machine)
-    if machines[0] != machines[1]:
+    if machine_pool(base.machine) != machine_pool(new.machine):
         yield f"The new run had another machine: {machines[1] or 'unknown'}, not {machines[0] or 'unknown'}."
     unlike = dict.fromkeys(p.new.workload.name for p in pairs if p.base.workload.settings != p.new.workload.settings)
     if unlike:

@@ -60,12 +60,28 @@ MIGRATIONS: list[tuple[str, ...]] = [
             PRIMARY KEY (subject, started, run)
         ) WITHOUT ROWID""",
     ),
+    (
+        "ALTER TABLE runs ADD COLUMN ci_url TEXT",
+        "ALTER TABLE figures ADD COLUMN unit TEXT",  # null in older rows, whose resource tells it
+        # Of a bad verdict: what was said, how large it was by each measure, and the entry of `known:` that excused it.
+        "ALTER TABLE verdicts ADD COLUMN message TEXT",
+        "ALTER TABLE verdicts ADD COLUMN magnitudes_json TEXT",
+        "ALTER TABLE verdicts ADD COLUMN known_json TEXT",
+        """UPDATE verdicts SET magnitudes_json = (
+            SELECT '{"' || per || '": ' || rate || '}'
+            FROM subjects AS checked
+            JOIN subjects AS measured USING (name, cadence, workload, process)
+            JOIN figures ON figures.subject = measured.number
+            WHERE checked.number = verdicts.subject AND checked.topic = measured.topic || '.growth'
+            AND figures.started = verdicts.started AND figures.run = verdicts.run
+        ) WHERE status = 'fail'""",
+    ),
 ]
 
 
 @contextmanager
 def transaction(path: Path, *, keep: bool) -> Iterator[sqlite3.Connection]:
-    """The file at the current version. All changes are kept or none is; without `keep`, none is.
+    """The file at the current version. All changes are kept or none is; without `keep`, it is a copy.
 
     The journal is SQLite's default one, so that between runs the history is a single file to carry.
     """
@@ -76,11 +92,20 @@ def transaction(path: Path, *, keep: bool) -> Iterator[sqlite3.Connection]:
             raise InputError(f"{path} does not exist. `harness run SCENARIO --history {path}` starts a history.")
         _refuse_other_files(path)
         with closing(sqlite3.connect(path.absolute(), timeout=_WAIT_FOR_WRITER_S, isolation_level=None)) as database:
-            database.row_factory = sqlite3.Row
-            database.execute("BEGIN IMMEDIATE" if keep else "BEGIN")
-            _bring_up_to_date(database, path)
-            yield database
-            database.execute("COMMIT" if keep else "ROLLBACK")
+            if keep:
+                database.execute("BEGIN IMMEDIATE")
+                yield _brought_up_to_date(database, path)
+                database.execute("COMMIT")
+            else:
+                with closing(sqlite3.connect("", isolation_level=None)) as copy:  # a temporary file
+                    database.execute("BEGIN")
+                    database.execute(
+                        "SELECT count(*) FROM sqlite_master"
+                    )  # waits for a writer, as `backup` would for ever
+                    database.backup(copy)
+                    database.execute("ROLLBACK")
+                    copy.execute("BEGIN")
+                    yield _brought_up_to_date(copy, path)
     except OSError as error:
         raise InputError(f"Cannot use the history {path}: {error.strerror}.") from None
     except (ValidationError, json.JSONDecodeError):
@@ -97,7 +122,8 @@ def _refuse_other_files(path: Path) -> None:
         raise _damaged(path, "file is not a database")
 
 
-def _bring_up_to_date(database: sqlite3.Connection, path: Path) -> None:
+def _brought_up_to_date(database: sqlite3.Connection, path: Path) -> sqlite3.Connection:
+    database.row_factory = sqlite3.Row
     (version,) = database.execute("PRAGMA user_version").fetchone()
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (tables,) = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
@@ -115,6 +141,7 @@ def _bring_up_to_date(database: sqlite3.Connection, path: Path) -> None:
     for number, statements in enumerate(MIGRATIONS[version:], version + 1):
         for statement in (*statements, f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {number}"):
             database.execute(statement)
+    return database
 
 
 def _damaged(path: Path, how: str) -> InputError:

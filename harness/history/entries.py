@@ -5,11 +5,15 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.model.rates import Magnitudes, magnitudes_of, rate_of
 from harness.model.record import Machine
 from harness.model.result import RunResult, WorkloadResult
 from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
-from harness.model.units import GIB, Axis
+from harness.model.units import GIB, Axis, Unit
+from harness.model.verdict import CheckResult
+
+_LONGEST_MESSAGE = 400
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,11 @@ class Verdict:
     process: str  # empty, like the topic, for the workload itself
     topic: str
     status: Status
+    check: CheckResult | None = None
+
+    @property
+    def magnitudes(self) -> Magnitudes:
+        return magnitudes_of(self.check) if self.check else {}
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,9 @@ def verdicts_of(run: RunResult) -> Iterator[Verdict]:
         if workload.status is Status.SKIPPED or (workload.status is Status.ERROR and _was_interrupted(run, workload)):
             continue
         checks = [] if workload.control else [(p.name, check) for p in workload.processes for check in p.checks]
-        by_a_check = not workload.aborted and any(check.status is Status.FAIL for _, check in checks)
+        by_a_check = not workload.aborted and any(
+            check.status is Status.FAIL and not check.known for _, check in checks
+        )
         if workload.control or workload.status is Status.ERROR or (workload.status is Status.FAIL and not by_a_check):
             yield Verdict(workload, "", "", workload.status)
         else:
@@ -50,7 +61,7 @@ def verdicts_of(run: RunResult) -> Iterator[Verdict]:
         for process, check in checks:
             # A pass over half a run clears nobody.
             if check.status is Status.FAIL or _ran_whole(workload):
-                yield Verdict(workload, process, check.key, check.status)
+                yield Verdict(workload, process, check.key, check.status, check)
 
 
 def figures_of(run: RunResult) -> Iterator[Figure]:
@@ -60,6 +71,7 @@ def figures_of(run: RunResult) -> Iterator[Figure]:
                 if stats := process.stats.get(resource):
                     checks = {check.rule: check for check in process.checks if check.resource == resource}
                     growth, peak = checks.get("growth"), checks.get("peak")
+                    rate, per = rate_of(growth) if growth else (None, None)
                     yield Figure(
                         workload,
                         process.name,
@@ -67,9 +79,14 @@ def figures_of(run: RunResult) -> Iterator[Figure]:
                         status=worst(check.status for check in process.checks if check.resource == resource),
                         level=stats.mean if stats.level is None else stats.level,
                         peak=max(stats.max, peak.value or 0) if peak else stats.max,
-                        rate=growth.value if growth else None,
-                        per=growth.per if growth else None,
+                        rate=rate,
+                        per=per,
                     )
+
+
+def stored_signal(resource: str, unit: Unit | None) -> Signal:
+    """Also for a user's gauge, or a resource of a later release."""
+    return SIGNALS.get(resource) or Signal(resource, resource, unit or "count", resource)
 
 
 def machine_kind(machine: Machine | None) -> str:
@@ -82,12 +99,17 @@ def machine_kind(machine: Machine | None) -> str:
     return ", ".join([*parts, f"Python {'.'.join(machine.python.split('.')[:2])}"])
 
 
+def machine_pool(machine: Machine | None) -> str:
+    """Equal for machines whose figures are comparable. Hosted runners mix CPU models, so those do not count."""
+    return machine_kind(machine and machine.replace(cpu="")).replace(", ,", ",")
+
+
 def add(database: sqlite3.Connection, run: RunResult) -> None:
     """A run that is there already stays as it is."""
     started = run.started.timestamp()
     added = database.execute(
-        "INSERT INTO runs (id, name, cadence, started, status, commit_json, machine_json, machine_kind, vars_json)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+        "INSERT INTO runs (id, name, cadence, started, status, commit_json, machine_json, machine_kind, vars_json,"
+        " ci_url) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
         (
             run.id,
             *series_of(run),
@@ -97,6 +119,7 @@ def add(database: sqlite3.Connection, run: RunResult) -> None:
             run.machine and json.dumps(run.machine.model_dump()),
             machine_kind(run.machine),
             json.dumps(run.vars),
+            run.ci_url and _storable(run.ci_url),
         ),
     )
     if not added.rowcount:
@@ -106,14 +129,24 @@ def add(database: sqlite3.Connection, run: RunResult) -> None:
         return subject_of(database, run, entry), started, added.lastrowid, entry.status.value, entry.workload.settings
 
     database.executemany(
-        "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings) VALUES (?, ?, ?, ?, ?)",
-        [row(verdict) for verdict in verdicts_of(run)],
+        "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings, message, magnitudes_json, known_json)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        [(*row(verdict), *_particulars(verdict)) for verdict in verdicts_of(run)],
     )
     database.executemany(
-        "INSERT OR IGNORE INTO figures (subject, started, run, status, settings, level, peak, rate, per)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [(*row(figure), figure.level, figure.peak, figure.rate, figure.per) for figure in figures_of(run)],
+        "INSERT OR IGNORE INTO figures (subject, started, run, status, settings, level, peak, rate, per, unit)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [(*row(each), each.level, each.peak, each.rate, each.per, each.signal.unit) for each in figures_of(run)],
     )
+
+
+def _particulars(verdict: Verdict) -> tuple[str | None, str | None, str | None]:
+    if verdict.status not in (Status.FAIL, Status.ERROR):
+        return None, None, None
+    check = verdict.check
+    message = check.message if check else verdict.workload.reason or ""
+    known = json.dumps(check.known.model_dump(mode="json")) if check and check.known else None
+    return _storable(message[:_LONGEST_MESSAGE]), json.dumps(verdict.magnitudes) if verdict.magnitudes else None, known
 
 
 def subject_of(database: sqlite3.Connection, run: RunResult, entry: Verdict | Figure) -> int:

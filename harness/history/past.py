@@ -3,12 +3,14 @@
 import sqlite3
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from urllib.parse import quote, urlsplit
 
 from pydantic import TypeAdapter
 
+from harness.history.entries import machine_pool
 from harness.model.history import PastRun
-from harness.model.record import Commit
+from harness.model.record import Commit, Machine
 from harness.model.status import Status
 
 _STATUS = TypeAdapter(Status)
@@ -20,13 +22,15 @@ class Past:
     started: datetime
     status: Status
     commit: Commit | None
-    machine_kind: str
+    machine_pool: str
+    ci_url: str | None
 
     @classmethod
     def of(cls, row: sqlite3.Row) -> "Past":
         commit = Commit.model_validate_json(row["commit_json"]) if row["commit_json"] else None
         started = datetime.fromtimestamp(row["started"], UTC)
-        return cls(row["number"], started, _STATUS.validate_python(row["status"]), commit, row["machine_kind"])
+        status = _STATUS.validate_python(row["status"])
+        return cls(row["number"], started, status, commit, pool_of(row["machine_json"]), row["ci_url"])
 
     @classmethod
     def load(cls, database: sqlite3.Connection, number: int) -> "Past":
@@ -44,8 +48,13 @@ class Past:
             status=self.status,
             commit=self.commit.sha if self.commit else None,
             dirty=bool(self.commit and self.commit.dirty),
-            other_machine=self.machine_kind != now.machine_kind,
+            other_machine=self.machine_pool != now.machine_pool,
         )
+
+
+@lru_cache(maxsize=1000)
+def pool_of(machine_json: str | None) -> str:
+    return machine_pool(Machine.model_validate_json(machine_json) if machine_json else None)
 
 
 def diff_url(older: Past, newer: Past) -> str | None:
@@ -65,7 +74,7 @@ def what_differs(older: Past, newer: Past, *, same_settings: bool = True) -> str
     causes = [
         cause
         for cause, applies in (
-            ("another machine", older.machine_kind != newer.machine_kind),
+            ("another machine", older.machine_pool != newer.machine_pool),
             ("other settings", not same_settings),
         )
         if applies

@@ -4,7 +4,7 @@ import sqlite3
 
 from harness.history.changes import change_of
 from harness.history.entries import Figure, Verdict, figures_of, series_of, subject_of, verdicts_of
-from harness.history.past import Past, diff_url, what_differs
+from harness.history.past import Past, diff_url, pool_of, what_differs
 from harness.history.steps import find_step
 from harness.model.history import Change, RunHistory, Step, Trend
 from harness.model.result import RunResult
@@ -23,6 +23,7 @@ def review(database: sqlite3.Connection, run: RunResult) -> RunHistory:
 class _Review:
     def __init__(self, database: sqlite3.Connection, run: RunResult) -> None:
         self._database, self._run = database, run
+        database.create_function("pool_of", 1, pool_of)
         row = database.execute("SELECT * FROM runs WHERE id = ?", (run.id,)).fetchone()
         self._now = Past.of(row)
         self._moment = (row["started"], row["number"])
@@ -63,17 +64,20 @@ class _Review:
         )
 
     def _change(self, verdict: Verdict) -> Change | None:
-        subject = subject_of(self._database, self._run, verdict)
-        return change_of(self._database, verdict, subject, self._now, self._moment)
+        change = change_of(self._database, subject_of(self._database, self._run, verdict), self._moment)
+        # A workload that broke, and now runs but fails, has not been fixed.
+        if change and change.kind == "fixed" and not verdict.topic and verdict.workload.status is not Status.PASS:
+            return None
+        return change
 
     def _figures(self, figure: Figure) -> list[sqlite3.Row]:
         """Oldest first."""
         return self._database.execute(
-            "SELECT figures.*, machine_kind = ? AND settings IS ? AS alike"
+            "SELECT figures.*, pool_of(machine_json) = ? AND settings IS ? AS alike"
             " FROM figures CROSS JOIN runs ON runs.number = run"
             " WHERE subject = ? AND (figures.started, run) <= (?, ?) ORDER BY figures.started DESC, run DESC LIMIT ?",
             (
-                self._now.machine_kind,
+                self._now.machine_pool,
                 figure.workload.settings,
                 subject_of(self._database, self._run, figure),
                 *self._moment,
@@ -100,6 +104,8 @@ class _Review:
     def _step(self, figure: Figure, rows: list[sqlite3.Row]) -> Step | None:
         alike = [row for row in rows if row["alike"]]
         shift = find_step([row["level"] for row in alike], figure.signal.unit)
+        if shift and abs(shift.after - shift.before) < (figure.signal.own_floor or 0):
+            return None
         # A leak raises the level too, and is reported as the failure that it is.
         if shift is None or figure.status is Status.FAIL or alike[shift.index - 1]["status"] == Status.FAIL:
             return None

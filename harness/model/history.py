@@ -17,16 +17,24 @@ class PastRun(Frozen):
     other_machine: bool = False  # than that of the run being reported
 
 
+# Against the runs before. "ongoing" is no news. "known" is the first run that an entry of `known:` excuses, "excused"
+# any later one, and "expired" the first after the entry's date has passed or the entry was removed.
+ChangeKind = Literal["new", "worse", "expired", "ongoing", "known", "excused", "fixed"]
+
+
 class Change(Frozen):
     """Since when something fails, or that it no longer does."""
 
     workload: str
     process: str | None = None  # None, like `check`, when it is the workload itself that broke
     check: str | None = None  # CheckResult.key
-    kind: Literal["new", "ongoing", "fixed"]
+    kind: ChangeKind
     bad_runs: int  # in a row
     last_good: PastRun | None = None
     first_bad: PastRun
+    # The runs on either side of its latest turn: when it began, got worse or was fixed. `diff_url` is of these.
+    before_turn: PastRun | None = None
+    after_turn: PastRun | None = None
     diff_url: str | None = None
     message: str
 
@@ -58,6 +66,7 @@ class Trend(AboutResource):
 
 
 class RunHistory(Frozen):
+    is_baseline: bool = False  # it is another branch's, and this run was not added to it
     earlier_runs: int = 0
     runs: list[PastRun] = []  # the latest few, oldest first, ending with this one
     changes: list[Change] = []

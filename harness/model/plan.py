@@ -9,7 +9,8 @@ from typing import Literal
 
 from harness.model.checks import Checks
 from harness.model.digest import NOT_IN_DIGEST, digest_of
-from harness.model.record import Control, MailSettings, Role
+from harness.model.known import Known
+from harness.model.record import Control, MailSettings, NotifySettings, Role
 from harness.model.template import Command, Template
 from harness.model.units import parse_positive_duration
 
@@ -90,6 +91,7 @@ class WorkloadPlan:
     timeout_s: float | None = field(default=None, metadata=NOT_IN_DIGEST)
     abort_above_bytes: float | None = field(default=None, metadata=NOT_IN_DIGEST)
     control: Control | None = field(default=None, metadata=NOT_IN_DIGEST)
+    known: tuple[Known, ...] = field(default=(), metadata=NOT_IN_DIGEST)
     skip: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     description: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     folder: Path = field(default=Path(), metadata=NOT_IN_DIGEST)  # of the file that declares it
@@ -121,6 +123,7 @@ class Plan:
     cadence: str | None = None
     description: str | None = None
     email: MailSettings | None = None
+    notify: NotifySettings = field(default_factory=NotifySettings)
     vars: Mapping[str, str] = field(default_factory=dict)
 
     @property

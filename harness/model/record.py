@@ -12,10 +12,12 @@ from pydantic import model_validator
 
 from harness.model.checks import Checks
 from harness.model.frozen import Frozen
+from harness.model.known import Known
 from harness.model.units import Axis
 from harness.model.version import RUN_FORMAT, VERSION
 
 Role = Literal["server", "client", "process"]  # "process" for watch and analyze
+When = Literal["always", "failure", "change"]  # a mail or a notice is sent
 
 
 class Machine(Frozen):
@@ -39,7 +41,11 @@ class Commit(Frozen):
 class MailSettings(Frozen):
     to: list[str] = []
     sender: str | None = None
-    when: Literal["always", "failure"] = "always"
+    when: When = "always"
+
+
+class NotifySettings(Frozen):
+    when: When = "always"
 
 
 class Shard(Frozen):
@@ -175,6 +181,8 @@ class RunFacts(Frozen):
     cost_cpu_share: float | None = None  # our own CPU time while sampling, as a share of one core
     cost_memory_bytes: int | None = None
     email: MailSettings | None = None
+    notify: NotifySettings = NotifySettings()
+    known: list[Known] = []
     shard: Shard | None = None
     notes: list[str] = []
 

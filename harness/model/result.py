@@ -10,7 +10,7 @@ from pydantic import model_validator
 from harness.model.finding import Diagnosis, Finding
 from harness.model.history import RunHistory
 from harness.model.record import ProcessRecord, RunFacts, WorkloadFacts
-from harness.model.status import Exit, Status
+from harness.model.status import Exit, Status, worst
 from harness.model.verdict import CheckResult, Stats
 
 
@@ -20,6 +20,13 @@ class ProcessResult(ProcessRecord):
     checks: list[CheckResult] = []
     findings: list[Finding] = []  # within each resource, the largest first
     diagnosis: Diagnosis | None = None
+
+    @property
+    def unexcused_status(self) -> Status:
+        """With its known leaks counted as passes."""
+        if self.status is not Status.FAIL or not any(check.known for check in self.checks):
+            return self.status
+        return worst(Status.PASS if check.known else check.status for check in self.checks)
 
 
 class WorkloadResult(WorkloadFacts):
@@ -52,6 +59,20 @@ class RunResult(RunFacts):
         if self.signal is not None:
             return Exit.SIGNAL_BASE + self.signal
         statuses = {self.status} | {workload.status for workload in self.workloads}
+        if self.history and self.history.is_baseline and not (self.reason or self.cut_short):
+            inherited = self.inherited_workloads
+            statuses = {workload.status for workload in self.workloads if workload.name not in inherited}
         if Status.ERROR in statuses or (self.strict and Status.INCONCLUSIVE in statuses):
             return Exit.ERROR
-        return Exit.FAILED if self.status is Status.FAIL else Exit.OK
+        return Exit.FAILED if Status.FAIL in statuses else Exit.OK
+
+    @property
+    def inherited_workloads(self) -> set[str]:
+        """Those whose every problem the baseline has too, and no smaller. They do not count for the exit code."""
+        if not (self.history and self.history.is_baseline):
+            return set()
+        if all(workload.status in (Status.ERROR, Status.SKIPPED) for workload in self.workloads):
+            return set()  # nothing was tested
+        changes = self.history.changes
+        blamed = {change.workload for change in changes if change.kind in ("new", "worse")}
+        return {change.workload for change in changes if change.kind in ("ongoing", "expired")} - blamed

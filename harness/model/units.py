@@ -132,12 +132,17 @@ def format_duration(seconds: float) -> str:
 
 def format_rate(rate: float, unit: Unit, per: Axis) -> str:
     """`5 MB an hour`, `40 KB a round`. Rates by the second are shown by the hour."""
-    scale, words = {
+    scale, words = rate_scale(per)
+    return f"{format_amount(rate * scale, unit)} {words}"
+
+
+def rate_scale(per: Axis) -> tuple[int, str]:
+    """What a rate is multiplied by to be shown, and the words that then follow it."""
+    return {
         "second": (HOUR, "an hour"),
         "instruction": (10**9, "per billion instructions"),
         "byte": (MB, "per MB allocated or freed"),
     }.get(per, (1, f"a {per}"))
-    return f"{format_amount(rate * scale, unit)} {words}"
 
 
 def format_span(length: float, axis: Axis) -> str:

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from harness.model.checks import Origin, RuleName
 from harness.model.frozen import Frozen
+from harness.model.known import Known, Lapse
 from harness.model.signals import AboutResource
 from harness.model.status import Status
 from harness.model.units import Axis
@@ -43,6 +44,10 @@ class CheckResult(AboutResource):
     origin: Origin = "default"
     nothing_to_judge: bool = False  # inconclusive because the resource was not measured, or hardly
     warmup_end: float | None = None  # where this check began to look, on the recording's axis
+
+    # a failure that an entry of `known:` is for
+    known: Known | None = None  # the entry excuses it
+    lapse: Lapse | None = None  # it does not
 
     # mean_max
     mean: float | None = None

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.delivery.kinds import check_delivery
+from harness.delivery.outlet import Destinations
 from harness.importers.detect import read_file
 from harness.importers.importer import Contents
 from harness.importers.own import write_members
@@ -29,12 +31,22 @@ _MOST_RECORDINGS = 1000
 _MOST_FILES_SHOWN = 10
 
 
-def analyze(files: Sequence[Path], checks: Checks, file_format: str | None, hints: Hints, out: Path | None) -> Outcome:
+def analyze(
+    files: Sequence[Path],
+    checks: Checks,
+    file_format: str | None,
+    hints: Hints,
+    out: Path | None,
+    history: Path | None,
+    destinations: Destinations,
+) -> Outcome:
     name = printable(files[0].name) if len(files) == 1 else plural(len(files), "file")
-    return _judge(name, _read_all(files, file_format, hints), checks, out)
+    return _judge(name, _read_all(files, file_format, hints), checks, out, history, destinations)
 
 
-def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> Outcome:
+def _judge(
+    title: str, contents: Contents, checks: Checks, out: Path | None, history: Path | None, destinations: Destinations
+) -> Outcome:
     recordings = contents.recordings
     if len(recordings) > _MOST_RECORDINGS:
         limit = f"at most {_MOST_RECORDINGS:,} are judged at a time"
@@ -42,6 +54,7 @@ def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> 
     if recordings and all(_is_all_warmup(recording, checks) for recording in recordings):
         raise InputError(f"{title}: --warmup is as long as the recording, so nothing would be judged. Shorten it.")
     run = new_run(title, measured_in=None).replace(description=contents.reading)
+    check_delivery(run, destinations)
     processes = []
     folder = open_folder(run, out)
     stems: set[str] = set()
@@ -66,7 +79,9 @@ def _judge(title: str, contents: Contents, checks: Checks, out: Path | None) -> 
     workload = WorkloadRecord(
         name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(contents.tasks), processes=processes
     )
-    return finish(judge_run(run.replace(workloads=[workload]), folder), folder)
+    return finish(
+        judge_run(run.replace(workloads=[workload]), folder), folder, history=history, destinations=destinations
+    )
 
 
 def _is_all_warmup(recording: Recording, checks: Checks) -> bool:

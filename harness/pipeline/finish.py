@@ -8,7 +8,7 @@ from harness.delivery.outlet import Destinations
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
 from harness.model.status import Exit
-from harness.pipeline.history import add_to_history
+from harness.pipeline.history import add_to_history, compare_with_baseline
 from harness.pipeline.judging import judge_run
 from harness.reporter.write import write_reports
 from harness.store.run_folder import is_finished, is_running, load_progress, load_result, save_result
@@ -35,6 +35,7 @@ def finish(
     folder: Path,
     *,
     history: Path | None = None,
+    baseline: Path | None = None,
     destinations: Destinations = NOWHERE,
     deadline: float | None = None,
 ) -> Outcome:
@@ -42,9 +43,11 @@ def finish(
     problems = []
     if history is not None:
         run = add_to_history(run, history)
+    elif baseline is not None:
+        run = compare_with_baseline(run, baseline)
     try:
         # Else result.json stays as it is, with whatever a later release added to it.
-        if history is not None or not is_finished(folder):
+        if history or baseline or not is_finished(folder):
             save_result(folder, run)
     except OSError as error:
         problems.append(f"Cannot write result.json in {folder}: {error.strerror}. The samples are kept.")

@@ -14,7 +14,12 @@ from harness.store.run_folder import claim_folder
 
 
 def report(
-    folders: Sequence[Path], *, out: Path | None, history: Path | None, destinations: Destinations
+    folders: Sequence[Path],
+    *,
+    out: Path | None,
+    history: Path | None,
+    baseline: Path | None,
+    destinations: Destinations,
 ) -> list[Outcome]:
     """One outcome for each whole run."""
     runs, unreadable = _load(folders)
@@ -29,14 +34,16 @@ def report(
 
     if len(folders) == 1 and out is not None and out.resolve() == folders[0].resolve():
         out = None
-    if parts and (len(folders) > 1 or out or history or destinations != NOWHERE):
+    if parts and (len(folders) > 1 or out or history or baseline or destinations != NOWHERE):
         folder = claim_folder(out, parts[0].run.name, parts[0].run.started)
         runs = [(folder, merge(parts, folder, unreadable))]
     elif out is not None:
         ((source, run),) = runs
         copy_files(source, claim_folder(out, run.name, run.started), keep_out=out)
         runs = [(out, run)]
-    outcomes = [finish(run, folder, history=history, destinations=destinations) for folder, run in runs]
+    outcomes = [
+        finish(run, folder, history=history, baseline=baseline, destinations=destinations) for folder, run in runs
+    ]
     if (shard := runs[0][1].shard) and shard.count > 1:
         # `harness report shards/*` must not pass when only one shard arrived.
         others = [index for index in range(1, shard.count + 1) if index != shard.index]

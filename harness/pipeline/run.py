@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.analyzer.known import with_known
 from harness.analyzer.status import conclude, settle
 from harness.delivery.kinds import check_delivery
 from harness.delivery.outlet import Destinations
@@ -34,6 +35,8 @@ class RunOptions:
     strict: bool = False
     diagnose: bool = False
     history: Path | None = None
+    baseline: Path | None = None
+    known: Path | None = None
     shard: tuple[int, int] | None = None
     destinations: Destinations = NOWHERE
 
@@ -48,12 +51,14 @@ class PreparedRun:
 
 
 def prepare_run(path: Path, options: RunOptions) -> PreparedRun:
-    plan = load_plan(path, options.overrides, options.only)
+    plan = load_plan(path, options.overrides, options.only, options.known)
     plans, shard = _share_of(plan, options.shard)
     record = new_run(plan.name, measured_in=path.absolute().parent).replace(
         cadence=plan.cadence,
         description=plan.description,
         email=plan.email,
+        notify=plan.notify,
+        known=[entry for workload in plan.workloads for entry in workload.known],
         scenario=plan.digest,
         vars=dict(plan.vars),
         strict=options.strict,
@@ -80,7 +85,7 @@ def run_scenario(prepared: PreparedRun, waiter: Waiter, progress: Progress) -> O
             workload = live.run(plan, progress.showing)
         judged.append(judge_workload(workload, record.machine, folder))
         if waiter.signal is None:
-            progress.ended(settle(judged[-1], None))
+            progress.ended(settle(with_known(judged[-1], record), None))
     if waiter.signal is None:
         live.update()
     else:
@@ -91,7 +96,14 @@ def run_scenario(prepared: PreparedRun, waiter: Waiter, progress: Progress) -> O
         run = with_diagnoses(run, prepared.plans, folder, waiter, progress)
     # After a signal there is no time to wait for a server.
     destinations = options.destinations if waiter.signal is None else NOWHERE
-    return finish(run, folder, history=options.history, destinations=destinations, deadline=waiter.report_deadline)
+    return finish(
+        run,
+        folder,
+        history=options.history,
+        baseline=options.baseline,
+        destinations=destinations,
+        deadline=waiter.report_deadline,
+    )
 
 
 def with_diagnoses(

@@ -90,9 +90,9 @@ def overlay(signal: Signal, base: Recording, new: Recording, columns: int) -> Ch
     curves = [(kind, *_measured(recording, signal.key)) for kind, recording in kinds]
     x = Scale(0, max(float(position[-1] - position[0]) for _, position, _ in curves) or 1)
     low, high = min(values.min() for *_, values in curves), max(values.max() for *_, values in curves)
-    y = _padded(float(low), float(high), _least_span(float(high), signal, 0.1))
+    y = padded(float(low), float(high), _least_span(float(high), signal, 0.1))
     strokes = [
-        Stroke(kind, "base" if kind == "base" else "new", _thin(position - position[0], values, x, y, columns))
+        Stroke(kind, "base" if kind == "base" else "new", thin(position - position[0], values, x, y, columns))
         for kind, position, values in curves
     ]
     return Chart(
@@ -114,7 +114,7 @@ def across_runs(trend: Trend, runs: Sequence[PastRun]) -> Chart | None:
     if len({index for index, _ in known}) < 2:
         return None
     (first, last), (low, high) = ((min(column), max(column)) for column in zip(*known, strict=True))
-    x, y = Scale(first, last), _padded(low, high, _least_span(high, trend.signal, 0.1))
+    x, y = Scale(first, last), padded(low, high, _least_span(high, trend.signal, 0.1))
     marked = range(int(last), int(first) - 1, -math.ceil((last - first) / 4))
     return Chart(
         title=f"{capitalized(trend.signal.label)} across runs",
@@ -166,7 +166,7 @@ def _chart(
             line = [(x(fit.start), y(fit.start_value)), (x(fit.end), y(fit.end_value))]
             rate = signal.rate(check.value, check.per or "second")
             strokes.append(Stroke("fit", f"fitted rise, {rate}", line))
-    strokes.append(Stroke("curve", "", _thin(position, values, x, y, columns)))  # last, to lie on top
+    strokes.append(Stroke("curve", "", thin(position, values, x, y, columns)))  # last, to lie on top
     rounds, rounds_label = _round_marks(recording, x)
     warm = cut > start
     return Chart(
@@ -225,19 +225,19 @@ def _value_scale(values: Floats, steady: Floats, levels: Sequence[_Level], signa
         low = float(steady.min()) - rise / 2
     reach = high + (1 if zoom else _LIMIT_REACH) * max(high - low, least)
     within = [at for *_, at in levels if at <= reach]
-    return _padded(min([low, *within]), max([high, *within]), least)
+    return padded(min([low, *within]), max([high, *within]), least)
 
 
 def _least_span(high: float, signal: Signal, share: float) -> float:
     return max(abs(high) * share, 1000 if signal.unit == "bytes" else 4)
 
 
-def _padded(low: float, high: float, least: float) -> Scale:
+def padded(low: float, high: float, least: float) -> Scale:
     margin = max((least - (high - low)) / 2, (high - low) * 0.08)
     return Scale(max(low - margin, 0) if low >= 0 else low - margin, high + margin)
 
 
-def _thin(position: Floats, values: Floats, x: Scale, y: Scale, columns: int) -> Points:
+def thin(position: Floats, values: Floats, x: Scale, y: Scale, columns: int) -> Points:
     """The lowest and the highest sample of each column, so that no spike is lost."""
     keep: Sequence[int] = range(len(values))
     if len(values) > 2 * columns:

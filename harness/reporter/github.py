@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness.model.result import RunResult
@@ -25,15 +25,19 @@ def publish(result: RunResult, folder: Path, *, stderr: bool = False) -> None:
         print(line, file=sys.stderr if stderr else sys.stdout, flush=True)
     try:
         set_outputs(status=result.status, folder=str(folder.resolve()))
-        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with open(path, "ab") as file:
-                # The limit is for the whole step, which may have run us before.
-                room = MOST_BYTES - file.tell()
-                text = ("\n" if file.tell() else "") + summary(outline, room)
-                if len(text.encode()) <= room + 1:
-                    file.write(text.encode())
+        add_to_job_summary(lambda room: summary(outline, room))
     except OSError as error:
         print(f"Cannot write the job summary or outputs to {error.filename}: {error.strerror}.", file=sys.stderr)
+
+
+def add_to_job_summary(text_within: Callable[[int], str]) -> None:
+    """It is given the bytes that are left. The limit is for the whole step, which may have run us before."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "ab") as file:
+            room = MOST_BYTES - file.tell()
+            text = ("\n" if file.tell() else "") + text_within(room)
+            if len(text.encode()) <= room + 1:
+                file.write(text.encode())
 
 
 def set_outputs(**outputs: str) -> None:
@@ -49,10 +53,15 @@ def annotation(level: str, title: str, message: str) -> str:
 
 def _annotations(outline: Outline) -> Iterator[str]:
     run = outline.run
-    errors = [(problem.title, "\n".join(explanation(problem, log_lines=5))) for problem in outline.problems]
+    errors: list[tuple[str, str]] = []
+    warnings = [(f"Known: {leak.title}", one_line(leak.message)) for leak in outline.known]
+    warnings += [("No longer leaking", one_line(sentence)) for sentence in outline.removable]
+    for problem in outline.problems:
+        told = warnings if outline.is_inherited(problem) else errors
+        told.append((problem.title, "\n".join(explanation(problem, log_lines=5))))
     if run.status is Status.ERROR and run.reason:
         errors.insert(0, (outline.headline, one_line(run.reason)))
-    warnings = [("A lasting step", with_link(step)) for step in outline.steps]
+    warnings += [("A lasting step", with_link(step)) for step in outline.steps]
     warnings += [(f"Inconclusive: {doubt.title}", one_line(doubt.message)) for doubt in outline.doubts]
     yield from _capped("error", errors)
     yield from _capped("warning", warnings)

@@ -46,17 +46,18 @@ def junit(outline: Outline) -> bytes:
 
 
 def _cases(outline: Outline, workload: WorkloadResult) -> Iterator[_Case]:
-    problems = {id(problem.check): problem for problem in outline.problems_of(workload)}
+    problems = {id(problem.check): problem for problem in (*outline.known, *outline.problems_of(workload))}
     strict = outline.run.strict and workload.status is Status.INCONCLUSIVE
     checks = [(process, check) for process in workload.processes for check in process.checks]
     if whole := problems.get(id(None)):
-        yield "workload", whole.status, "\n".join(explanation(whole))
+        yield "workload", Status.SKIPPED if outline.is_inherited(whole) else whole.status, "\n".join(explanation(whole))
     elif workload.control or not checks:
         yield "workload", Status.ERROR if strict else workload.status, wording.remark(workload)
     for process, check in checks:
         name = f"{process.name}: {check.key}"
         if problem := problems.get(id(check)):
-            yield name, Status.FAIL, "\n".join(explanation(problem))
+            is_red = not (check.known or outline.is_inherited(problem))
+            yield name, Status.FAIL if is_red else Status.SKIPPED, "\n".join(explanation(problem))
         elif check.status is Status.INCONCLUSIVE:
             yield name, Status.ERROR if strict else check.status, f"Inconclusive. {check.message}"
         else:

@@ -8,10 +8,15 @@ from functools import cached_property
 from harness.model.finding import Finding
 from harness.model.history import Change, Step
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
-from harness.model.status import Status, worst
+from harness.model.status import Exit, Status, worst
 from harness.model.verdict import CheckResult
-from harness.reporter import wording
+from harness.reporter import news, wording
 from harness.reporter.text import listing
+
+_AGAINST_A_BASELINE = (
+    "This run was set against a baseline and not added to it. Only what is new or worse fails the job."
+)
+_EMPTY_BASELINE = "The baseline has no earlier run with this scenario's name and cadence, so every failure is new."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,10 @@ class Problem:
     @property
     def name(self) -> str:
         return self.process.name if self.process else self.workload.name
+
+    @property
+    def word(self) -> str:
+        return "known" if self.check and self.check.known else self.status
 
     @property
     def title(self) -> str:
@@ -78,6 +87,9 @@ class Outline:
         self.notes = [*run.notes, *(run.history.notes if run.history else [])]
         if any(_could_be_diagnosed(workload) for workload in self.ran):
             self.notes.append("To trace the memory to its source line, run the scenario with --diagnose.")
+        self._inherited = run.inherited_workloads
+        if run.history and run.history.is_baseline:
+            self.notes.append(_AGAINST_A_BASELINE if run.history.earlier_runs else _EMPTY_BASELINE)
         self._changes = {(c.workload, c.process, c.check): c for c in changes if c.kind != "fixed"}
 
     @cached_property
@@ -89,6 +101,22 @@ class Outline:
             groups.setdefault(problem.message if never_ran or problem.is_of_lives else problem, []).append(problem)
         found = [replace(first, also=tuple(other.name for other in rest)) for first, *rest in groups.values()]
         return sorted(found, key=lambda p: (p.status.rank, p.change is not None and p.change.kind == "ongoing"))
+
+    @cached_property
+    def known(self) -> list[Problem]:
+        """The failures that an entry of `known:` excuses."""
+        return [self._failure(*leak) for leak in news.known_leaks(self.run)]
+
+    @cached_property
+    def removable(self) -> list[str]:
+        return [
+            f"{entry.workload}: {entry.check} passes now, so its entry under `known:` can be removed ({entry.reason})."
+            for entry in news.removable(self.run)
+        ]
+
+    def is_inherited(self, problem: Problem) -> bool:
+        """Whether the baseline has it too, so that it does not count for the exit code."""
+        return problem.workload.name in self._inherited
 
     @cached_property
     def doubts(self) -> list[Problem]:
@@ -123,10 +151,16 @@ class Outline:
             diagnosed = (each for process in workload.processes if process.diagnosis for each in process.findings)
             finding = next(diagnosed, None) if workload.aborted and not failed else None
             yield Problem(workload.status, workload, wording.breakage(workload), finding=finding, change=change)
-        for process, check in failed:
-            change = self._changes.get((workload.name, process.name, check.key))
-            finding = wording.first_finding(process, check)
-            yield Problem(Status.FAIL, workload, check.message, process, check, finding, change)
+        yield from (self._failure(workload, process, check) for process, check in failed)
+
+    def _failure(self, workload: WorkloadResult, process: ProcessResult, check: CheckResult) -> Problem:
+        message = check.message
+        if check.known:
+            message = f"It is known, {news.known_terms(check.known)} ({check.known.reason}). {message}"
+        elif check.lapse:
+            message = f"{message} {news.lapse_sentence(check.lapse)}"
+        change = self._changes.get((workload.name, process.name, check.key))
+        return Problem(Status.FAIL, workload, message, process, check, wording.first_finding(process, check), change)
 
     @cached_property
     def all_notes(self) -> list[str]:
@@ -150,7 +184,16 @@ class Outline:
 
     @cached_property
     def headline(self) -> str:
-        """The verdict in one sentence."""
+        """The verdict in one sentence, with what is new."""
+        verdict = self._verdict
+        if self.run.status is Status.PASS and self.known:
+            verdict = "Only what is known failed"
+        elif self._inherited and self.run.exit_code == Exit.OK:
+            verdict = "Nothing is new or worse than in the baseline"
+        return ": ".join(filter(None, [verdict, news.news(self.run)]))
+
+    @property
+    def _verdict(self) -> str:
         if self.run.cut_short:
             return "The run is incomplete" if self.run.reason else "The run was cut short"
         if self.run.status is Status.ERROR and self.run.reason:
@@ -191,4 +234,4 @@ def _could_be_diagnosed(workload: WorkloadResult) -> bool:
 
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:
     for process in workload.processes:
-        yield from ((process, check) for check in process.checks if check.status is Status.FAIL)
+        yield from ((process, check) for check in process.checks if check.status is Status.FAIL and not check.known)

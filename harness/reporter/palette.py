@@ -18,6 +18,7 @@ BADGES = {
     "fail": _RED,
     "worse": _RED,
     "inconclusive": ("#7d4e00", "#fff3c9"),
+    "known": ("#b04a00", "#ffeddc"),
     "pass": _GREEN,
     "caught": _GREEN,
     "ok": _GREEN,

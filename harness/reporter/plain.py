@@ -59,6 +59,7 @@ def with_link(news: Change | Step) -> str:
 def side_notes(outline: Outline) -> Iterator[tuple[str, list[str]]]:
     """Headings with their lines: all that is neither a problem nor a figure."""
     sections = {
+        "Known leaks": [*(f"{leak.title}: {leak.message}" for leak in outline.known), *outline.removable],
         "Inconclusive": [f"{doubt.title}: {doubt.message}" for doubt in outline.doubts],
         "Controls": [f"{w.name}: {wording.catch(w)}" for w in outline.ran if wording.badge(w) == "caught"],
         "Fixed": [with_link(change) for change in outline.fixed],

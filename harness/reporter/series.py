@@ -4,27 +4,25 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from harness.model.signals import SIGNALS
+from harness.history.entries import stored_signal
 from harness.model.units import plural
 from harness.reporter.terminal import Printer
 from harness.reporter.text import clip, listing, one_line
 
-_RUNS_PRINTED = 30
+RUNS_PRINTED = 30
 
 _Run = dict[str, Any]
 
 
-def print_series(runs: list[_Run]) -> None:
+def print_series(series: list[tuple[int, list[_Run]]]) -> None:
+    """Each is its number of runs, and the latest of them."""
     out = Printer()
-    series: defaultdict[str, list[_Run]] = defaultdict(list)
-    for run in runs:
-        series[one_line(f"{run['name']} ({run['cadence']})" if run["cadence"] else run["name"])].append(run)
     if not series:
         out.line("The history holds no run yet.")
-    for title, members in series.items():
-        shown = members[-_RUNS_PRINTED:]
-        rest = f"; these are the last {len(shown)}, and --json prints all" if len(shown) < len(members) else ""
-        out.line(f"{title}: {plural(len(members), 'run')}{rest}")
+    for count, shown in series:
+        name, cadence = shown[0]["name"], shown[0]["cadence"]
+        rest = f"; these are the last {len(shown)}, and --json prints all" if len(shown) < count else ""
+        out.line(one_line(f"{name}{f' ({cadence})' if cadence else ''}: {plural(count, 'run')}{rest}"))
         out.table(
             ("Started (UTC)", "Commit", "Verdict", "What failed"), [(*_when(run), *_outcome(run)) for run in shown]
         )
@@ -41,7 +39,11 @@ def _when(run: _Run) -> tuple[str, str]:
 
 
 def _outcome(run: _Run) -> tuple[str, str]:
-    bad = [verdict["workload"] for verdict in run["verdicts"] if verdict["status"] in ("fail", "error")]
+    bad = [
+        verdict["workload"] + " (known)" * bool(verdict["known"])
+        for verdict in run["verdicts"]
+        if verdict["status"] in ("fail", "error")
+    ]
     return run["status"].upper(), listing([clip(name, 60) for name in dict.fromkeys(bad)], 3)
 
 
@@ -54,17 +56,25 @@ def _figures(runs: list[_Run]) -> dict[tuple[str, str, str], list[tuple[str, ...
     return {
         key: [_row(*entry, *entries[-1]) for entry in entries]
         for key, entries in found.items()
-        if SIGNALS[key[2]].unit == "bytes" or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
+        if stored_signal(key[2], entries[-1][1]["unit"]).unit == "bytes"
+        or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
     }
 
 
 def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[str, Any]) -> tuple[str, ...]:
-    signal = SIGNALS[figure["resource"]]
+    signal = stored_signal(figure["resource"], figure["unit"])
     rate = "" if figure["rate"] is None else signal.rate(figure["rate"], figure["per"] or "second")
     unlike = [
-        "another machine" if run["machine_kind"] != last_run["machine_kind"] else "",
+        "another machine" if run["machine_pool"] != last_run["machine_pool"] else "",
         "other settings" if figure["settings"] != last_figure["settings"] else "",
     ]
     verdict = "" if figure["status"] == "skipped" else figure["status"].upper()
+    failures = [
+        each
+        for each in run["verdicts"]
+        if (each["workload"], each["process"], each["status"]) == (figure["workload"], figure["process"], "fail")
+        and each["check"].startswith(f"{figure['resource']}.")
+    ]
+    verdict = "KNOWN" if failures and all(each["known"] for each in failures) else verdict
     amounts = (signal.amount(figure[name]) for name in ("level", "peak"))
     return (*_when(run), verdict, *amounts, rate, ", ".join(filter(None, unlike)))

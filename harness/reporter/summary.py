@@ -1,5 +1,6 @@
 """summary.md, for a CI job's page: failures first, and no pictures, which GitHub would strip."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
@@ -13,7 +14,7 @@ from harness.reporter.text import clip, last_lines, markdown, markdown_block, pa
 
 MOST_BYTES = 1_000_000  # GitHub drops a step's summary whole above 1 MiB
 _UNFOLDED = 10
-_ICONS = {Status.ERROR: "🟣", Status.FAIL: "🔴", Status.INCONCLUSIVE: "🟡", Status.PASS: "🟢", Status.SKIPPED: "⚪"}
+ICONS = {Status.ERROR: "🟣", Status.FAIL: "🔴", Status.INCONCLUSIVE: "🟡", Status.PASS: "🟢", Status.SKIPPED: "⚪"}
 
 
 def summary(outline: Outline, most_bytes: int = MOST_BYTES) -> str:
@@ -26,15 +27,39 @@ def summary(outline: Outline, most_bytes: int = MOST_BYTES) -> str:
     return text
 
 
+def comment(outline: Outline, most_characters: int) -> str:
+    """For a pull request: the verdict and what counts against it, with the rest folded."""
+    run = outline.run
+    icon = ICONS[Status.PASS if outline.problems and not run.exit_code else run.status]
+    ours = [problem for problem in outline.problems if not outline.is_inherited(problem)]
+    blocks = [f"### {icon} {_text(run.name)}: {_text(outline.headline)}", _text(run.reason or "")]
+    blocks += [block for problem in ours[:3] for block in problem_blocks(problem, 4)]
+    commit = f"Measured at {_text(run.commit.sha[:12])}. " if run.commit else ""
+    blocks.append(
+        commit + (_link("The full report", web_link(run.ci_url)) + " is an artifact of that run." if run.ci_url else "")
+    )
+    top = "\n\n".join(filter(None, blocks))
+    room = (most_characters - len(top)) * 9 // 10  # the rest is for what `_quiet` adds
+    rest = summary(outline, room)
+    return _quiet(f"{top}\n\n{_folded('The whole summary', [rest])}" if len(rest) <= room else top)[:most_characters]
+
+
+def _quiet(text: str) -> str:
+    """A space of no width keeps users' text from mentioning a person or an issue."""
+    return re.sub(r"(?<![\w/])@(?=\w)|(?<![\w/&])#(?=\d)", "\\g<0>\u200b", text)
+
+
 def _blocks(outline: Outline, most: int) -> Iterator[str]:
     run = outline.run
-    yield f"## {_ICONS[run.status]} {_text(wording.subject(run))}"
+    yield f"## {ICONS[run.status]} {_text(wording.subject(run))}"
     yield f"**{_text(outline.headline)}.** {_text(run.reason or '')}".rstrip()
     problems = outline.problems[:most]
     for problem in problems[:_UNFOLDED]:
-        yield from _problem(problem)
+        yield from problem_blocks(problem)
     if rest := problems[_UNFOLDED:]:
-        yield _folded(plural(len(rest), "more problem"), (block for problem in rest for block in _problem(problem)))
+        yield _folded(
+            plural(len(rest), "more problem"), (block for problem in rest for block in problem_blocks(problem))
+        )
     if len(outline.problems) > most:
         yield f"... and {plural(len(outline.problems) - most, 'more problem')}, in index.html."
     for heading, lines in side_notes(outline):
@@ -45,7 +70,7 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
             else _folded(f"{heading} ({len(lines)})", [bullets])
         )
     if rows := list(process_rows(outline.ran)):
-        figures = _table(PROCESS_COLUMNS, rows, most)
+        figures = markdown_table(PROCESS_COLUMNS, rows, most)
         yield (
             f"### Figures\n\n{figures}"
             if len(rows) <= 3 * _UNFOLDED
@@ -53,7 +78,9 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
         )
     for workload in [workload for workload in outline.ran if workload.tasks][:most]:
         yield f"### The hungriest tasks of {_text(workload.name)}"
-        yield _table(wording.TASK_COLUMNS, [wording.task_cells(task) for task in workload.tasks], min(most, _UNFOLDED))
+        yield markdown_table(
+            wording.TASK_COLUMNS, [wording.task_cells(task) for task in workload.tasks], min(most, _UNFOLDED)
+        )
     yield "### About this run"
     yield from map(_text, paragraphs(clip(run.description or "", 10_000)))
     for facts in (wording.limits(run)[:most], wording.facts(run)):
@@ -63,8 +90,8 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
         yield markdown_block(clip(run.command, 2000))
 
 
-def _problem(problem: Problem) -> Iterator[str]:
-    yield f"### {problem.status.upper()}: {_text(problem.title)}"
+def problem_blocks(problem: Problem, level: int = 3) -> Iterator[str]:
+    yield f"{'#' * level} {problem.status.upper()}: {_text(problem.title)}"
     yield _text(problem.message)
     if problem.finding:
         yield f"**Why:** {_text(wording.finding_sentence(problem.finding))}"
@@ -84,7 +111,7 @@ def _news(news: Change | Step) -> str:
     return _text(news.message) + (f" {_link('See the difference.', url)}" if url else "")
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> str:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> str:
     names, *cells = without_empty_columns(header, rows)
     lines = ["| " + " | ".join(map(_text, row)) + " |" for row in (names, *cells[:most])]
     lines.insert(1, "|" + " --- |" * len(names))

@@ -12,6 +12,7 @@ from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
 from harness.model.units import format_duration, format_number, format_size, plural
 from harness.model.verdict import CheckResult
+from harness.reporter.news import news
 from harness.reporter.text import clip, listing, one_line, web_link
 
 OUTCOMES = {
@@ -45,7 +46,9 @@ def title(run: RunResult) -> str:
 
 def subject(run: RunResult) -> str:
     shard = f" (shard {run.shard.index} of {run.shard.count})" if run.shard else ""
-    return f"[{run.status.upper()}] {title(run)}: {run.started.astimezone(UTC):%Y-%m-%d}{shard}"
+    # People filter on the beginning, so the news comes last.
+    beginning = f"[{run.status.upper()}] {title(run)}: {run.started.astimezone(UTC):%Y-%m-%d}{shard}"
+    return " - ".join(filter(None, [beginning, one_line(news(run))]))
 
 
 def capitalized(text: str) -> str:
@@ -60,11 +63,22 @@ def badge(workload: WorkloadResult, part: ProcessResult | CheckResult | None = N
     """The word for a workload or a part of it: its status, but a control that fails has done its job."""
     if isinstance(part, ProcessResult) and part.error:
         return Status.ERROR
+    if _is_known(workload, part):
+        return "known"
     if part is None:
         return "caught" if workload.control and workload.status is Status.PASS else workload.status
     if part.status is Status.SKIPPED:
         return "unchecked"
-    return "caught" if workload.control and part.status is Status.FAIL else part.status
+    status = part.unexcused_status if isinstance(part, ProcessResult) else part.status
+    return "caught" if workload.control and status is Status.FAIL else status
+
+
+def _is_known(workload: WorkloadResult, part: ProcessResult | CheckResult | None) -> bool:
+    """Whether a known leak is the worst of it."""
+    if isinstance(part, CheckResult):
+        return part.known is not None
+    status, processes = (workload.status, workload.processes) if part is None else (part.unexcused_status, [part])
+    return status is Status.PASS and any(check.known for process in processes for check in process.checks)
 
 
 def processes_worst_first(workload: WorkloadResult) -> list[ProcessResult]:

@@ -18,17 +18,20 @@ _HIDE, _RESTORE = str.maketrans("{}", "\uf8f0\uf8f1"), str.maketrans("\uf8f0\uf8
 
 
 def read_document(path: Path, mistakes: list[Mistake]) -> Table:
-    """Adds to `mistakes`, and raises ScenarioError when nothing more can be read. Raises OSError."""
+    if not isinstance(document := read_nodes(path, mistakes), Table):
+        raise _fatal(str(path), 1, "a scenario is a mapping with `workloads:`; `harness init` writes an example")
+    return document
+
+
+def read_nodes(path: Path, mistakes: list[Mistake]) -> Node | None:
+    """None for an empty file. Adds to `mistakes`, and raises ScenarioError or OSError when it cannot go on."""
     file = str(path)
     with path.open("rb") as stream:
         data = stream.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
         raise _fatal(file, 1, f"larger than the limit of {limits.FILE_BYTES:,} bytes; use matrix or include")
     root = _parse(decode(data).replace("\r\n", "\n").replace("\r", "\n"), file, mistakes)
-    document = None if root is None else _Converter(file, mistakes).convert(root, depth=0)
-    if not isinstance(document, Table):
-        raise _fatal(file, 1, "a scenario is a mapping with `workloads:`; `harness init` writes an example")
-    return document
+    return None if root is None else _Converter(file, mistakes).convert(root, depth=0)
 
 
 def _fatal(file: str, line: int, message: str) -> ScenarioError:

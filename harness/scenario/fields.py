@@ -36,7 +36,19 @@ COMMAND: JsonSchema = {"anyOf": [STRING, {"type": "array", "items": SCALAR, "min
 
 ON, OFF = ("on", "true", "yes"), ("off", "false", "no")
 # Written with nothing after the colon, these are simply absent. An empty limit is a mistake.
-_MAY_BE_EMPTY = {"vars", "env", "include", "servers", "clients", "workloads", "setup", "teardown", "matrix", "checks"}
+_MAY_BE_EMPTY = {
+    "vars",
+    "env",
+    "include",
+    "servers",
+    "clients",
+    "workloads",
+    "setup",
+    "teardown",
+    "matrix",
+    "checks",
+    "known",
+}
 
 
 def scope_of(info: ValidationInfo) -> Scope:

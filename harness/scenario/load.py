@@ -8,10 +8,11 @@ from typing import Any
 from harness.model.errors import Mistake, ScenarioError, suggest
 from harness.model.names import compile_pattern
 from harness.model.plan import DEFAULT_INTERVAL_S, Plan, WorkloadPlan
-from harness.model.record import MailSettings
+from harness.model.record import MailSettings, NotifySettings
 from harness.scenario import limits
 from harness.scenario.document import read_document
 from harness.scenario.fields import Spec, validate
+from harness.scenario.known import with_known_file
 from harness.scenario.nodes import Items, Node, Table, Text, describe, table_at
 from harness.scenario.scope import NAME, Scope
 from harness.scenario.spec import FileSpec
@@ -24,11 +25,13 @@ class _File:
     chain: tuple[Path, ...]  # from the scenario down to this file, resolved
 
 
-def load_plan(path: Path, overrides: Mapping[str, str] | None = None, only: Sequence[str] = ()) -> Plan:
+def load_plan(
+    path: Path, overrides: Mapping[str, str] | None = None, only: Sequence[str] = (), known: Path | None = None
+) -> Plan:
     """Raises ScenarioError with all the mistakes that can be found."""
     mistakes: list[Mistake] = []
     try:
-        plan = _load(path, overrides or {}, only, mistakes)
+        plan = _load(path, overrides or {}, only, known, mistakes)
     except ScenarioError as error:
         raise ScenarioError(mistakes + error.mistakes) from None
     if mistakes:
@@ -36,7 +39,9 @@ def load_plan(path: Path, overrides: Mapping[str, str] | None = None, only: Sequ
     return plan
 
 
-def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], mistakes: list[Mistake]) -> Plan:
+def _load(
+    path: Path, overrides: Mapping[str, str], only: Sequence[str], known: Path | None, mistakes: list[Mistake]
+) -> Plan:
     files: list[_File] = []
     try:
         _read(path, (), files, mistakes)
@@ -46,7 +51,6 @@ def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], mistake
         ) from None
     scope = _with_vars(files, overrides, Scope(mistakes))
     specs = {file.chain[-1]: _settings(file.document, scope) for file in files}
-    settings = _merged(list(specs.values()))
     sampling = _merged([spec.sampling for spec in specs.values() if spec])
     interval_s = sampling.get("interval", DEFAULT_INTERVAL_S)
 
@@ -63,14 +67,34 @@ def _load(path: Path, overrides: Mapping[str, str], only: Sequence[str], mistake
             Mistake(str(path), None, f'--only "{pattern}" matches no workload; {suggest(pattern, planner.places)}')
         )
 
-    email = _merged([spec.email for spec in specs.values() if spec])
-    quiet = replace(scope, mistakes=[])
+    plan = replace(
+        _without_workloads(path, list(specs.values()), scope),
+        workloads=tuple(plan for plan in planner.plans if selection.takes(plan.name)),
+    )
+    return plan if known is None or mistakes else with_known_file(plan, planner.plans, known, mistakes)
+
+
+def load_heading(path: Path, overrides: Mapping[str, str]) -> Plan | None:
+    """Its name and whom to tell, for a machine on which its workloads could not run. None if it cannot be read."""
+    files: list[_File] = []
+    try:
+        _read(path, (), files, [])
+        scope = _with_vars(files, overrides, Scope([], needs_env=False))
+        return _without_workloads(path, [_settings(file.document, scope) for file in files], scope)
+    except (OSError, ScenarioError):
+        return None
+
+
+def _without_workloads(path: Path, specs: Sequence[FileSpec | None], scope: Scope) -> Plan:
+    settings, quiet = _merged(specs), replace(scope, mistakes=[])
+    email, notify = _merged([spec.email for spec in specs if spec]), _merged([spec.notify for spec in specs if spec])
     return Plan(
         name=settings.get("name") or path.stem,
-        workloads=tuple(plan for plan in planner.plans if selection.takes(plan.name)),
+        workloads=(),
         cadence=settings.get("cadence"),
         description=settings.get("description"),
         email=MailSettings(**email) if email else None,
+        notify=NotifySettings(**notify),
         vars={
             name.removeprefix("vars."): repr(quiet.template(value)) if isinstance(value, Text) else str(value)
             for name, value in scope.names.items()

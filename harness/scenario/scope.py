@@ -84,7 +84,7 @@ class Scope:
             inner = self._parts(value, (*within, name)) or [""]
             return [Slot(name, part) if isinstance(part, str) else part for part in inner]
         elif name == "python":
-            return [Slot(name, sys.executable)]
+            return [Slot(name, os.environ.get("HARNESS_PYTHON") or sys.executable)]
         elif group == "env" and NAME.fullmatch(key):
             if key not in os.environ and self.needs_env:
                 self.report(text, f"the environment variable {key} is not set; set it, or use a var with a default")

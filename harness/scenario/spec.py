@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from harness.model.plan import DEFAULT_GRACE_S, DEFAULT_INTERVAL_S, DEFAULT_READY_TIMEOUT_S, HeapMode, parse_interval
+from harness.model.record import When
 from harness.model.units import parse_duration
 from harness.scenario import limits
 from harness.scenario.checks import ChecksField
@@ -35,6 +36,7 @@ from harness.scenario.fields import (
     short_for,
     whole,
 )
+from harness.scenario.known import KnownSpec
 from harness.scenario.nodes import Node, Table, table_at
 
 
@@ -152,6 +154,7 @@ class WorkloadSpec(Spec):
     expect: Annotated[ExpectSpec | None, Short(_expectation, STRING)] = Field(
         None, description="fail makes it a control, which passes only if a check catches it."
     )
+    known: list[KnownSpec] = Field([], description="Leaks that have a ticket, and are excused for a time.")
     duration: Annotated[DurationSpec | None, short_for("min", "max")] = Field(
         None, description="Counted once the servers are ready. Then all is stopped, and that is fine."
     )
@@ -174,12 +177,18 @@ class SamplingSpec(Spec):
     )
 
 
+WhenField = Annotated[When, choice("always", "failure", "change")]
+_WHEN = "failure sends nothing for a run that exits 0, and change nothing for a run that ends like the one before."
+
+
 class EmailSpec(Spec):
     to: Annotated[list[Address], one_or_many()] = Field([], description="The recipients.")
     sender: Address | None = Field(None, alias="from", description="The sender.")
-    when: Annotated[Literal["always", "failure"], choice("always", "failure")] = Field(
-        "always", description="failure sends nothing for a run that exits 0."
-    )
+    when: WhenField = Field("always", description=_WHEN)
+
+
+class NotifySpec(Spec):
+    when: WhenField = Field("always", description=_WHEN)
 
 
 class FileSpec(Spec):
@@ -192,6 +201,7 @@ class FileSpec(Spec):
     vars: dict[str, RawText] = Field({}, description="Values for ${{ vars.NAME }}, which --set overrides.")
     sampling: SamplingSpec | None = Field(None, description="How often to measure.")
     email: EmailSpec | None = Field(None, description="Where --email sends the summary.")
+    notify: NotifySpec | None = Field(None, description="When --notify sends a notice to the team's chat.")
     checks: ChecksField = Field(None, description="The defaults for every process.")
     workloads: list[WorkloadSpec] = Field([], description="Run one after another.")
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from harness.model.errors import InputError
 
 SCENARIO = Path("scenarios/weekly.yaml")
+WORKFLOW = Path(".github/workflows/memory-growth.yml")
 _TARGETS = {
     "weekly.yaml": SCENARIO,
     "example_server.py": SCENARIO.with_name("example_server.py"),
     "example_client.py": SCENARIO.with_name("example_client.py"),
-    "workflow.yml": Path(".github/workflows/memory-growth.yml"),
+    "workflow.yml": WORKFLOW,
 }
 
 

@@ -13,6 +13,7 @@ from harness.scenario import limits
 from harness.scenario.checks import ChecksSpec, Layer
 from harness.scenario.commands import parse_command
 from harness.scenario.fields import OFF, validate
+from harness.scenario.known import plan_known
 from harness.scenario.nodes import Items, Node, Table, Text
 from harness.scenario.pitfalls import pitfalls, swallowed_by_warmup
 from harness.scenario.processes import plan_env, plan_replicas
@@ -107,6 +108,7 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         scope.report(spec.at("duration" if spec.duration else "rounds"), swallowed)
     plan = replace(
         plan,
+        known=tuple(entry for each in spec.known if (entry := plan_known(each, plan, scope))),
         ports=tuple(sorted(slot.name for slot in scope.used if slot.name.startswith("ports."))),
         secrets={slot.name: slot.value for slot in scope.used if slot.is_secret and slot.value},
     )

@@ -1,9 +1,11 @@
+import json
+
 import pytest
 
 from harness.model.units import MB
 from tests.support.awkward import awkward_run
 from tests.support.invoke import invoke
-from tests.support.results import FINDING, MACHINE, control, process, run, save, workload
+from tests.support.results import FINDING, MACHINE, concluded, control, known, leaking, process, run, save, workload
 
 
 @pytest.fixture
@@ -88,3 +90,35 @@ def test_runs_of_different_scenarios_are_bad_input(compare):
 def test_users_text_stays_text(compare, tmp_path):
     done = compare(awkward_run(), awkward_run())
     assert "##[" not in done.out and "<img" not in (tmp_path / "out/index.html").read_text()
+
+
+def compared(tmp_path, base, new):
+    folders = [save(each, tmp_path / name) for name, each in (("base", base), ("new", new))]
+    done = invoke("compare", *folders, "--json", "--out", tmp_path / "out")
+    return done.code, json.loads(done.out), (tmp_path / "out/summary.md").read_text()
+
+
+def test_a_leak_that_got_faster_is_worse(tmp_path):
+    code, document, summary = compared(tmp_path, run(leaking(106)), run(leaking(1440)))
+    (worse,) = document["worse"]
+    assert (code, worse["check"], worse["per"], worse["after"]) == (1, "memory.growth", "second", 400_000)
+    assert "1 failure got worse" in summary and "from 106 MB an hour to 1.44 GB an hour" in summary
+
+
+def test_a_faster_runner_is_no_news_though_it_raises_the_level(tmp_path):
+    base = run(leaking(100, check={"rate_per_request": 400}))
+    new = run(leaking(500, check={"rate_per_request": 420}))
+    (server,) = new.workloads[0].processes
+    new.workloads[0].processes[0] = server.replace(stats=process(status="fail", level=300e6).stats)
+    code, document, _ = compared(tmp_path, base, new)
+    assert (code, len(document["still_failing"]), document["figures"][0]["new"]["rate"]) == (0, 1, 420)
+
+
+def test_an_error_that_became_a_failure_is_not_fixed(tmp_path):
+    code, document, _ = compared(tmp_path, run(workload(status="error")), run(leaking()))
+    assert (code, document["fixed"], len(document["newly_failing"])) == (1, [], 1)
+
+
+def test_a_known_leak_is_listed_as_known(tmp_path):
+    code, document, summary = compared(tmp_path, run(workload()), concluded(leaking(), known=[known()]))
+    assert (code, len(document["known"]), "| KNOWN |" in summary) == (0, 1, True)

@@ -39,3 +39,15 @@ def test_a_damaged_file_is_bad_input(file):
     file.write_bytes(file.read_bytes()[:5000])
     done = invoke("history", file)
     assert done.code == 2 and "is damaged" in done.err
+
+
+def test_a_dashboard_replaces_its_own_pages_and_no_others(file, tmp_path):
+    site = tmp_path / "site"
+    assert invoke("history", file, "--out", site).code == 0
+    (page,) = (site / "processes").iterdir()
+    page.rename(page.with_name("stale.html"))
+    page.with_name("theirs.html").write_text("<p>Ours")
+    assert invoke("history", file, "--out", site).code == 0
+    assert sorted(each.name for each in page.parent.iterdir()) == [page.name, "theirs.html"]
+    (site / "index.html").write_text("<p>Ours")
+    assert (invoke("history", file, "--out", site).code, (site / "index.html").read_text()) == (2, "<p>Ours")

@@ -158,3 +158,18 @@ def test_a_missing_or_bad_setting_is_found_before_the_run(serve, monkeypatch, va
     with pytest.raises(InputError, match=words) as raised:
         check_delivery(run(), Destinations(email=True))
     assert "secret" not in str(raised.value)
+
+
+def test_a_domain_that_is_not_ascii_blocks_nobodys_mail(serve, tmp_path):
+    inbox = serve()  # it has no SMTPUTF8
+    assert (
+        mail(
+            tmp_path, email=MailSettings(to=["Jö <jo@bücher.example>", "team@example.org"], sender="ci@straße.example")
+        )
+        == []
+    )
+    (envelope,) = inbox.envelopes
+    assert (envelope.mail_from, envelope.rcpt_tos) == (
+        "ci@xn--strae-oqa.example",
+        ["jo@xn--bcher-kva.example", "team@example.org"],
+    )

@@ -32,7 +32,7 @@ def path(tmp_path):
 
 def runs_in(path):
     with database.transaction(path, keep=False) as connection:
-        return all_runs(connection)
+        return list(all_runs(connection))
 
 
 def execute(path, statement):

@@ -3,7 +3,7 @@ import pytest
 from harness.model.record import Shard
 from harness.model.units import MB
 from harness.pipeline.history import add_to_history
-from tests.support.results import MACHINE, commit, control, run, workload
+from tests.support.results import MACHINE, commit, control, leaking, run, workload
 
 
 @pytest.fixture
@@ -129,3 +129,57 @@ def test_a_single_shard_is_not_a_run(tmp_path):
     result = run(workload(), shard=Shard(index=1, count=2, all_workloads=["serve", "other"]))
     result = add_to_history(result, tmp_path / "history.sqlite")
     assert "one shard" in result.notes[0] and not list(tmp_path.iterdir())
+
+
+def test_runners_of_one_pool_may_differ_in_their_cpu(add):
+    for night, level in enumerate([100] * 6 + [300] * 3):
+        history = add(workload(level=level * MB), machine=MACHINE.replace(cpu=f"Model {night % 2}"))
+    assert (len(history.steps), history.trends[0].unlike, history.notes) == (1, [], [])
+
+
+def test_a_leak_that_is_ten_times_as_fast_is_worse_and_later_runs_remember_since_when(add):
+    (change,) = add("pass", leaking(106), leaking(110), leaking(1440)).changes
+    assert (change.kind, change.first_bad.commit, change.after_turn.commit) == ("worse", commit(1).sha, commit(3).sha)
+    assert "from 108 MB an hour to 1.44 GB an hour" in change.message
+    (later,) = add(leaking(1400)).changes
+    assert (later.kind, later.diff_url) == ("ongoing", change.diff_url)
+    assert change.diff_url.endswith(f"{commit(2).sha}...{commit(3).sha}") and "worse since 2026-12-04" in later.message
+
+
+@pytest.mark.parametrize(
+    ("rates", "kinds"),
+    [
+        ([100, 140, 80, 150, 100], "new ongoing ongoing ongoing ongoing"),
+        ([100, 100, 100, 100, 100, 140, 180, 230], "new " + "ongoing " * 6 + "worse"),
+        ([100, 100, 20, 100], "new ongoing ongoing ongoing"),
+        ([100, 100, 20, 20, 100], "new ongoing ongoing ongoing worse"),
+    ],
+    ids=["noise", "a creep", "one good night", "a relapse"],
+)
+def test_worse_is_measured_from_the_usual_size(add, rates, kinds):
+    assert [add(leaking(rate)).changes[0].kind for rate in rates] == kinds.split()
+
+
+def test_a_faster_runner_is_no_news_and_a_slower_one_hides_none(add):
+    add(leaking(100, check={"rate_per_request": 400}))
+    history = add(leaking(500, check={"rate_per_request": 410}))
+    assert (history.changes[0].kind, history.trends[0].rate, history.trends[0].per) == (
+        "ongoing",
+        [400, 410],
+        "request",
+    )
+    assert (
+        "from 405 B a request to 900 B a request"
+        in add(leaking(100, check={"rate_per_request": 900})).changes[0].message
+    )
+
+
+def test_an_error_that_became_a_failure_is_not_fixed(add):
+    assert [(change.kind, change.check) for change in add("pass", "error", "fail").changes] == [
+        ("new", "memory.growth")
+    ]
+
+
+def test_an_error_that_became_an_abort_is_news(add):
+    (change,) = [each for each in add("pass", "error", workload(status="fail", aborted=True)).changes if not each.check]
+    assert (change.kind, "from an error to a failure" in change.message) == ("new", True)

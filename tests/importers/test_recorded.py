@@ -22,7 +22,6 @@ PATTERNS = {
     "app-log-lines-tight.log": [r"rss=(?P<memory>\d+)"],
     "tegrastats.log": [r"RAM (?P<memory>\d+)/", "--unit", "MiB"],
 }
-AWAITING_THE_RULE = ("five-slowing-rounds.csv", "hole.csv", "slow-leak-on-30gb.csv", "four-slab-steps.csv")
 
 
 @pytest.mark.parametrize("row", EXPECTED, ids=lambda row: row["file"])
@@ -41,8 +40,7 @@ def test_a_file_that_was_misread_has_its_expected_values(row, tmp_path, monkeypa
         assert max(began + last for began, last in ends) - min(ends)[0] == pytest.approx(float(row["duration_s"]))
     else:
         assert row["file"] == "four-slab-steps.csv" or processes[0]["axis"] != "second"
-    if row["file"] not in AWAITING_THE_RULE:
-        assert result["status"] in row["verdict"].split(" or ")
+    assert result["status"] in row["verdict"].split(" or ")
 
 
 def last_time(samples):

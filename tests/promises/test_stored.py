@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from harness.pipeline.history import add_to_history
 from harness.store.run_folder import load_result
 from tests.support.cli import harness
 
@@ -56,3 +58,16 @@ def test_a_history_gives_the_same_series_and_takes_another_run(stored):
     harness("report", stored / "cut-short", "--history", stored / "history.sqlite")
     *earlier, added = series()
     assert (within(earlier, then), added["status"]) == (then, "error")
+
+
+def test_a_leak_can_be_worse_than_in_a_run_that_an_earlier_release_stored(stored):
+    result = load_result(stored / "run")
+    worker = result.workloads[0].processes[0]
+    rates = ("value", "rate_per_second", "rate_per_round")
+    checks = [
+        each.replace(**{key: 10 * getattr(each, key) for key in rates if getattr(each, key)}) for each in worker.checks
+    ]
+    result.workloads[0].processes[0] = worker.replace(checks=checks)
+    later = result.replace(id="later", started=result.started + timedelta(days=1))
+    changes = add_to_history(later, stored / "history.sqlite").history.changes
+    assert [change.kind for change in changes if change.check == "memory.growth"] == ["worse"]

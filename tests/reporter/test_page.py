@@ -1,16 +1,29 @@
 """The page in a real browser."""
 
 from contextlib import contextmanager
+from datetime import date
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.model.finding import Diagnosis
 from harness.model.record import TaskKind
-from harness.pipeline.history import add_to_history
+from harness.pipeline.history import add_to_history, build_dashboard
 from harness.reporter.write import write_reports
 from tests.support.awkward import awkward_run
-from tests.support.results import FINDING, LEAK_MESSAGE, control, process, run, save, workload
+from tests.support.results import (
+    FINDING,
+    LEAK_MESSAGE,
+    commit,
+    concluded,
+    control,
+    known,
+    leaking,
+    process,
+    run,
+    save,
+    workload,
+)
 from tests.support.tools import require
 
 PHONE = {"width": 360, "height": 740}
@@ -105,3 +118,29 @@ def test_users_text_stays_text(opened):
         assert '<img src=x onerror="alert(1)">' in page.inner_text("header")
         links = page.evaluate("[...document.links].map(link => link.href)")
         assert all(link.startswith(page.url.removesuffix("index.html")) for link in links)
+
+
+def test_the_dashboard_says_what_fails_since_when_and_draws_each_process(browser, tmp_path):
+    name = '<img src=x onerror="alert(1)"> ' + "long" * 30
+    for day in range(70):
+        workloads = [leaking(name=name) if day > 66 else workload(name), leaking(), control()]
+        add_to_history(concluded(*workloads, day=day, known=[known(until=date(2999, 1, 1))]), tmp_path / "history")
+    index = build_dashboard(tmp_path / "history", tmp_path / "site")
+    with browser.new_context(viewport=PHONE, offline=True) as context:
+        page, requests = context.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(index.as_uri())
+        failure, leak = page.locator(".problem").all_inner_texts()
+        assert page.inner_text("h1") == "1 problem, with 1 known leak"
+        assert name in failure and "Failing since 2027-02-06, for 3 runs" in failure and "2999-01-01" in leak
+        assert page.locator(".figures .badge").all_inner_texts() == ["FAIL", "KNOWN", "CAUGHT"]
+        for link in (".problem h3 a", "header a"):
+            assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+            assert page.locator("img, script").count() == 0
+            if link == "header a":
+                assert page.locator("figcaption").all_text_contents() == ["Level and peak", "Growth an hour"] * 2
+                assert page.locator(".plot").first.locator("circle.fail").count() == 3
+                assert page.locator(".plot").first.locator("a").last.get_attribute("href").endswith(commit(69).sha)
+                assert "100 MB" in page.locator(".plot .y").first.text_content()
+            page.locator(link).first.click()
+        assert all(url.startswith(index.parent.as_uri()) for url in requests) and page.url == index.as_uri()

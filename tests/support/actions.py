@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import contextmanager
@@ -22,13 +23,17 @@ TOKEN = "a-token"
 
 
 class GitHub:
-    """One repository's workflow runs and artifacts."""
+    """One repository's workflow runs and artifacts, and the comments of its pull request 7."""
 
     def __init__(self, folder):
         self.folder, self.run_id, self.artifacts = folder, 1, []
         self.api_status, self.api_url = 200, None
+        self.comments, self.may_comment = [], True
+        self.download_fails = False  # after it has written the files
 
     def keep(self, name, source, **run):
+        for path in Path(source).rglob("*"):
+            assert not re.search(r'[:"<>|*?\r\n]', path.name), f"upload-artifact refuses {path}"
         kept = Path(shutil.copytree(source, self.folder / f"artifact-{len(self.artifacts)}"))
         origin = {"id": self.run_id, "head_branch": "main", "repository_id": 1, "head_repository_id": 1} | run
         created = f"2026-12-01T00:{len(self.artifacts):02}:00Z"
@@ -50,11 +55,36 @@ def github_api(folder):
     class Api(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
-            allowed = url.path == "/repos/org/app/actions/artifacts" and TOKEN in self.headers["Authorization"]
+            if url.path == "/repos/org/app/issues/7/comments":
+                return self._answer(200, github.comments)
             found = [each for each in github.artifacts if [each["name"]] == parse_qs(url.query)["name"]]
-            self.send_response(github.api_status if allowed else 404)
+            self._answer(
+                github.api_status if url.path == "/repos/org/app/actions/artifacts" else 404, {"artifacts": found}
+            )
+
+        def do_POST(self):
+            if self._may_write("/repos/org/app/issues/7/comments"):
+                github.comments.append({"id": len(github.comments), "user": {"type": "Bot"}, "body": self._body()})
+                self._answer(201, {})
+
+        def do_PATCH(self):
+            if self._may_write("/repos/org/app/issues/comments/"):
+                github.comments[int(self.path.rpartition("/")[2])]["body"] = self._body()
+                self._answer(200, {})
+
+        def _may_write(self, path):
+            if not (allowed := github.may_comment and self.path.startswith(path)):
+                self._body()
+                self._answer(403, {"message": "Resource not accessible by integration"})
+            return allowed
+
+        def _body(self):
+            return json.loads(self.rfile.read(int(self.headers["Content-Length"])))["body"]
+
+        def _answer(self, status, body):
+            self.send_response(status if TOKEN in self.headers["Authorization"] else 401)
             self.end_headers()
-            self.wfile.write(json.dumps({"artifacts": found}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, *_):
             pass
@@ -70,6 +100,17 @@ def github_api(folder):
             thread.join()
 
 
+def pull_request_event(folder, head="org/app"):
+    """The variables of a job for pull request 7, from the branch `feature` of that repository into main."""
+    event = {
+        "number": 7,
+        "pull_request": {"number": 7, "head": {"ref": "feature", "repo": {"full_name": head}}, "base": {"ref": "main"}},
+    }
+    (folder / "event.json").write_text(json.dumps(event))
+    branches = {"GITHUB_BASE_REF": "main", "GITHUB_HEAD_REF": "feature", "GITHUB_REF_NAME": "7/merge"}
+    return {"GITHUB_EVENT_PATH": str(folder / "event.json"), **branches}
+
+
 class Job:
     """`while_running` is called with the process of the step that runs the harness."""
 
@@ -80,14 +121,18 @@ class Job:
         self.context = {f"inputs.{name}": value for name, value in given.items()} | {"github.token": TOKEN}
         self.variables, self.code, self.log = variables or {}, 0, ""
         self.summary = self.scratch / "summary.md"
-        # The first two steps install Python and the harness, which the tests have already.
-        for step in ACTION["runs"]["steps"][2:]:
+        # The first three steps install the harness, which the tests have already. tests/ci runs those too.
+        self.context["steps.install.outputs.harness-python"] = sys.executable
+        for step in ACTION["runs"]["steps"][3:]:
             if self._is_due(step.get("if", "")):
                 self._shell(step) if "run" in step else self._artifact_action(step)
         self.outputs = {name: self._fill(spec["value"]) for name, spec in ACTION["outputs"].items()}
 
     def _fill(self, text):
-        return re.sub(r"\$\{\{ (\S+) \}\}", lambda match: self.context.get(match[1], ""), str(text))
+        def first_set(match):
+            return next(filter(None, map(self.context.get, match[1].split(" || "))), "")
+
+        return re.sub(r"\$\{\{ (.+?) \}\}", first_set, str(text))
 
     def _is_due(self, condition):
         needed = re.findall(r"steps\.\S+", condition)
@@ -101,14 +146,14 @@ class Job:
             GITHUB_ACTIONS="true",
             GITHUB_API_URL=self.github.api_url,
             GITHUB_REPOSITORY="org/app",
-            GITHUB_REF_NAME="main",
+            GITHUB_SERVER_URL="https://git.example",
             GITHUB_RUN_ID=str(self.github.run_id),
             GITHUB_RUN_ATTEMPT="1",
             GITHUB_OUTPUT=str(outputs),
             GITHUB_STEP_SUMMARY=str(self.summary),
             RUNNER_TEMP=str(self.scratch),
             no_proxy="127.0.0.1",
-            **self.variables,
+            **{"GITHUB_REF_NAME": "main"} | self.variables,
             **{name: self._fill(value) for name, value in step["env"].items()},
         )
         command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", script]
@@ -118,7 +163,7 @@ class Job:
             if self.while_running and step["id"] == "run":
                 self.while_running(process)
             self.log += process.communicate()[0]
-        self.code = process.returncode
+        self.code = self.code or process.returncode
         for name, _, value in (line.partition("=") for line in outputs.read_text().splitlines()):
             self.context[f"steps.{step['id']}.outputs.{name}"] = value
 
@@ -132,3 +177,4 @@ class Job:
         found = self.github.kept(given.get("name") or given["pattern"], given.get("run-id"))
         for folder in found:
             shutil.copytree(folder, path if len(found) == 1 else path / folder.name)
+        self.context[f"steps.{step.get('id')}.outcome"] = "failure" if self.github.download_fails else "success"

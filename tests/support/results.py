@@ -1,14 +1,16 @@
 """Results and run folders built by hand, for the tests of all that comes after result.json."""
 
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
+from harness.analyzer.status import conclude
 from harness.model.checks import DEFAULT_RULES, Checks, Rule
 from harness.model.finding import Finding
+from harness.model.known import Known
 from harness.model.names import file_name
-from harness.model.record import Commit, Control, Machine
+from harness.model.record import Commit, Control, Ending, Machine
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
@@ -84,6 +86,27 @@ def workload(name="serve", status="pass", level=100 * MB, processes=None, **fiel
         defaults["reason"] = "server exited with code 1 before its clients were done."
         processes = processes or [broken]
     return WorkloadResult(name=name, processes=processes or [process(status=status, level=level)], **defaults | fields)
+
+
+def leaking(mb_an_hour=240, name="serve", check=None, **fields):
+    """A workload whose server fails at this rate. `check` has further fields of that check."""
+    server = process(status="fail")
+    mean_max, growth = server.checks
+    growth = growth.replace(value=mb_an_hour * MB / 3600, **check or {})
+    return workload(
+        name, "fail", processes=[server.replace(checks=[mean_max, growth])], ending=Ending.COMPLETED, **fields
+    )
+
+
+def known(mb_an_hour=300, until=date(2027, 2, 1), **fields):
+    entry = {"workload": "serve", "check": "server.memory.growth", "reason": "https://example.org/412", "per": "second"}
+    return Known(up_to=f"{mb_an_hour}MB/h", limit=mb_an_hour * MB / 3600, until=until, **entry | fields)
+
+
+def concluded(*workloads, **fields):
+    """A run whose statuses the analyzer gave, with `known` applied."""
+    facts = run(*workloads, **fields)
+    return conclude(facts, [each.replace(ending=Ending.COMPLETED) for each in workloads])
 
 
 def control(name="known-leak", caught=True):

@@ -1,0 +1,51 @@
+"""What the workflow tells a step: the action's inputs, and the event that it runs for."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.model.errors import InputError
+
+
+def given(name: str) -> str:
+    return os.environ.get(f"INPUT_{name.upper()}", "").strip()
+
+
+def lines(name: str) -> list[str]:
+    return [line.strip() for line in given(name).splitlines() if line.strip()]
+
+
+def is_on(name: str, *, auto: bool | None = None) -> bool:
+    word = given(name).lower()
+    if word == "auto" and auto is not None:
+        return auto
+    if word not in ("true", "false", ""):
+        raise InputError(f"The input `{name}` is {word!r}. Write true{', auto' * (auto is not None)} or false.")
+    return word == "true"
+
+
+def pid_file(folder: Path) -> Path:
+    return folder.with_name("harness.pid")
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    base_branch: str
+    number: int | None  # None in a merge queue
+    is_from_a_fork: bool
+
+
+def pull_request() -> PullRequest | None:
+    try:
+        event = json.loads(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes())
+    except (OSError, ValueError):
+        event = {}
+    if queued := event.get("merge_group"):
+        return PullRequest(queued["base_ref"].removeprefix("refs/heads/"), None, is_from_a_fork=False)
+    if not (base := os.environ.get("GITHUB_BASE_REF")):
+        return None
+    request = event.get("pull_request") or {}
+    head = (request.get("head") or {}).get("repo") or {}
+    is_ours = head.get("full_name") == os.environ.get("GITHUB_REPOSITORY")
+    return PullRequest(base, request.get("number") or event.get("number"), is_from_a_fork=not is_ours)

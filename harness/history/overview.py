@@ -1,0 +1,124 @@
+"""Where each series of a history stands, for its dashboard."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from harness.history.changes import change_of
+from harness.history.entries import stored_signal
+from harness.history.past import Past
+from harness.history.series import all_series
+from harness.model.history import Change
+from harness.model.known import Known
+from harness.model.recording import Floats
+from harness.model.signals import Signal
+from harness.model.status import Status
+from harness.model.units import Axis
+
+# What has not been measured for so many runs is no longer part of the scenario.
+RECENT_RUNS = 60
+
+
+@dataclass(frozen=True)
+class OpenProblem:
+    """A check or a workload whose latest verdict is bad."""
+
+    change: Change
+    status: Status
+    message: str
+    known: Known | None
+    last_seen: Past
+
+
+@dataclass(frozen=True)
+class FigureSeries:
+    """One resource of one process, with an entry for each run that measured it."""
+
+    signal: Signal
+    runs: list[Past]
+    statuses: list[str]  # "known" for a failure that was excused, and "caught" for that of a control
+    level: Floats
+    peak: Floats
+    rate: Floats  # NaN where there is none, or none of the latest run's kind
+    per: Axis | None
+    unlike: list[bool]  # it had another machine or other settings than the latest
+
+
+class Overview:
+    """Of the runs with one name and cadence."""
+
+    def __init__(self, database: sqlite3.Connection, name: str, cadence: str) -> None:
+        self.name, self.cadence, self._database = name, cadence, database
+        query = "SELECT * FROM runs WHERE name = ? AND cadence = ? ORDER BY started, number"
+        self.runs = [Past.of(row) for row in database.execute(query, (name, cadence))]
+        self._by_number = {run.number: run for run in self.runs}
+        self._recently = self.runs[-RECENT_RUNS:][0].started.timestamp() - 1e-3
+        query = "SELECT * FROM subjects WHERE name = ? AND cadence = ? ORDER BY workload, process, number"
+        self._subjects = database.execute(query, (name, cadence)).fetchall()
+
+    def problems(self) -> Iterator[OpenProblem]:
+        for subject in self._subjects:
+            row = self._database.execute(
+                "SELECT * FROM verdicts WHERE subject = ? AND started >= ? AND status IN ('pass', 'fail', 'error')"
+                " ORDER BY started DESC, run DESC LIMIT 1",
+                (subject["number"], self._recently),
+            ).fetchone()
+            is_bad = row and row["status"] != Status.PASS
+            if is_bad and (change := change_of(self._database, subject["number"], (row["started"], row["run"]))):
+                known = Known.model_validate_json(row["known_json"]) if row["known_json"] else None
+                yield OpenProblem(
+                    change, Status(row["status"]), row["message"] or "", known, self._by_number[row["run"]]
+                )
+
+    def processes(self) -> Iterator[tuple[str, str, list[FigureSeries]]]:
+        """Each with its workload. One at a time, since all figures together would take much memory."""
+        for (workload, process), group in groupby(self._subjects, key=lambda row: (row["workload"], row["process"])):
+            subjects = list(group)
+            if series := [each for subject in subjects if (each := self._figures(subject, subjects))]:
+                yield workload, process, series
+
+    def _figures(self, subject: sqlite3.Row, others: list[sqlite3.Row]) -> FigureSeries | None:
+        rows = self._database.execute(
+            "SELECT run, status, settings, level, peak, rate, per, unit, started FROM figures WHERE subject = ?"
+            " ORDER BY started, run",
+            (subject["number"],),
+        ).fetchall()
+        if not rows or rows[-1]["started"] < self._recently:
+            return None
+        numbers, statuses, settings, level, peak, rate, per, units, _ = zip(*rows, strict=True)
+        runs = [self._by_number[number] for number in numbers]
+        checks = [other["number"] for other in others if other["topic"].rpartition(".")[0] == subject["topic"]]
+        words = self._words_for_failures(checks) if Status.FAIL in statuses else {}
+        latest_per = next(filter(None, reversed(per)), None)
+        return FigureSeries(
+            signal=stored_signal(subject["topic"], units[-1]),
+            runs=runs,
+            statuses=[
+                words.get(number, "caught") if status == Status.FAIL else status
+                for number, status in zip(numbers, statuses, strict=True)
+            ],
+            level=np.array(level),
+            peak=np.array(peak),
+            rate=np.where(np.array(per) == latest_per, np.array(rate, dtype=float), np.nan),
+            per=latest_per,
+            unlike=[
+                (run.machine_pool, own) != (runs[-1].machine_pool, settings[-1])
+                for run, own in zip(runs, settings, strict=True)
+            ],
+        )
+
+    def _words_for_failures(self, checks: list[int]) -> dict[int, str]:
+        """By run: "known" where all of them were excused. A control has no verdicts for its checks."""
+        failures = self._database.execute(
+            f"SELECT run, count(*) = count(known_json) FROM verdicts WHERE subject IN ({', '.join('?' * len(checks))})"
+            " AND status = 'fail' GROUP BY run",
+            checks,
+        )
+        return {run: "known" if is_known else Status.FAIL for run, is_known in failures}
+
+
+def overviews(database: sqlite3.Connection) -> Iterator[Overview]:
+    return (Overview(database, series["name"], series["cadence"]) for series in all_series(database))
