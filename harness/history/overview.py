@@ -59,6 +59,13 @@ class Overview:
         query = "SELECT * FROM subjects WHERE name = ? AND cadence = ? ORDER BY workload, process, number"
         self._subjects = database.execute(query, (name, cadence)).fetchall()
 
+    def runs_with_known_leaks(self) -> set[int]:
+        """Of the recent ones."""
+        query = "SELECT run FROM verdicts WHERE subject = ? AND started >= ? AND known_json IS NOT NULL"
+        return {
+            run for each in self._subjects for (run,) in self._database.execute(query, (each["number"], self._recently))
+        }
+
     def problems(self) -> Iterator[OpenProblem]:
         for subject in self._subjects:
             row = self._database.execute(

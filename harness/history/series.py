@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from harness.history.past import Past
@@ -66,6 +67,7 @@ def _by_run(
     rows = database.execute(
         f"SELECT workload, {_COLUMNS[table]}, run FROM {source} ORDER BY started, run, subject", key
     )
+    rows.row_factory = None  # tuples are quicker
     names = [column[0] for column in rows.description[:-1]]
-    for run, group in groupby(rows, key=lambda row: row[-1]):
+    for run, group in groupby(rows, key=itemgetter(-1)):
         yield run, [dict(zip(names, row, strict=False)) for row in group]

@@ -76,19 +76,21 @@ class ProcessLine:
 class SeriesSection:
     title: str
     runs: list[Past]
+    runs_with_known_leaks: set[int]
     problems: list[OpenProblem]
     known: list[OpenProblem]
     lines: list[ProcessLine]
 
-    @property
-    def word(self) -> str:
-        return "known" if self.known and self.runs[-1].status is Status.PASS else self.runs[-1].status
+    def word_for(self, run: Past) -> str:
+        return "known" if run.status is Status.PASS and run.number in self.runs_with_known_leaks else run.status
 
     @property
     def headline(self) -> str:
-        known = f", with {plural(len(self.known), 'known leak')}" if self.known else ""
+        known = f", and {plural(len(self.known), 'known leak')}" if self.known else ""
         if self.problems:
             return f"{plural(len(self.problems), 'problem')}{known}"
+        if self.known and self.runs[-1].status is Status.PASS:
+            return f"{plural(len(self.known), 'known leak')}, and nothing else fails"
         calm = {Status.PASS: "Nothing fails", Status.INCONCLUSIVE: "The last run had no clear verdict"}
         return calm.get(self.runs[-1].status, "The last run did not complete") + known
 
@@ -140,7 +142,9 @@ def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSecti
         lines.append(line)
     lines.sort(key=lambda line: _SEVERITY.index(line.word.replace("unchecked", "skipped")))
     known = sorted((each for each in found if each.known), key=lambda each: each.known.until if each.known else "")
-    return SeriesSection(title, overview.runs, [each for each in found if not each.known], known, lines)
+    return SeriesSection(
+        title, overview.runs, overview.runs_with_known_leaks(), [each for each in found if not each.known], known, lines
+    )
 
 
 def commit_url(run: Past) -> str | None:

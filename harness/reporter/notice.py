@@ -19,6 +19,7 @@ def notice(outline: Outline, elsewhere: str) -> tuple[str, str]:
     for problem in (outline.problems or outline.doubts or outline.known)[:1]:
         lines.append(f"{problem.title}: {problem.message}")
         lines += [f"Why: {wording.finding_sentence(problem.finding)}"] if problem.finding else []
+        lines += [problem.change.message] if problem.change and problem.change.kind == "worse" else []
     lines += [change.message for change in outline.fixed[:1]] if len(lines) == 1 else []
     lines += outline.removable[:1]
     urls = [each.diff_url for each in (*(p.change for p in outline.problems[:1]), *outline.fixed[:1]) if each]

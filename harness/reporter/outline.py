@@ -175,8 +175,9 @@ class Outline:
         return [*self.notes, *(f"{listing(names, 3)}: {note}" for note, names in places.items())]
 
     @cached_property
-    def counts(self) -> list[tuple[Status, int]]:
-        return list(Counter(workload.status for workload in self.workloads).items())
+    def counts(self) -> list[tuple[str, int]]:
+        words = ("known" if wording.badge(each) == "known" else each.status for each in self.workloads)
+        return list(Counter(words).items())
 
     @property
     def tally(self) -> str:
@@ -185,12 +186,11 @@ class Outline:
     @cached_property
     def headline(self) -> str:
         """The verdict in one sentence, with what is new."""
-        verdict = self._verdict
         if self.run.status is Status.PASS and self.known:
-            verdict = "Only what is known failed"
-        elif self._inherited and self.run.exit_code == Exit.OK:
-            verdict = "Nothing is new or worse than in the baseline"
-        return ": ".join(filter(None, [verdict, news.news(self.run)]))
+            return f"{news.news(self.run)}, and nothing else failed"
+        is_inherited = self._inherited and self.run.exit_code == Exit.OK
+        verdict = "Nothing is new or worse than in the baseline" if is_inherited else self._verdict
+        return "; ".join(filter(None, [verdict, news.news(self.run)]))
 
     @property
     def _verdict(self) -> str:

@@ -15,10 +15,11 @@ from harness.model.verdict import CheckResult
 from harness.reporter.news import news
 from harness.reporter.text import clip, listing, one_line, web_link
 
-OUTCOMES = {
+OUTCOMES: dict[str, str] = {
     Status.ERROR: "in error",
     Status.FAIL: "failed",
     Status.INCONCLUSIVE: "inconclusive",
+    "known": "with a known leak",
     Status.PASS: "passed",
     Status.SKIPPED: "skipped",
 }

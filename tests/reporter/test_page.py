@@ -131,7 +131,7 @@ def test_the_dashboard_says_what_fails_since_when_and_draws_each_process(browser
         page.on("request", lambda request: requests.append(request.url))
         page.goto(index.as_uri())
         failure, leak = page.locator(".problem").all_inner_texts()
-        assert page.inner_text("h1") == "1 problem, with 1 known leak"
+        assert page.inner_text("h1") == "1 problem, and 1 known leak"
         assert name in failure and "Failing since 2027-02-06, for 3 runs" in failure and "2999-01-01" in leak
         assert page.locator(".figures .badge").all_inner_texts() == ["FAIL", "KNOWN", "CAUGHT"]
         for link in (".problem h3 a", "header a"):
