@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from harness.cli.options import check_options, delivery_options, history_option, out_option
+from harness.cli.options import check_options, delivery_options, history_option, out_option, parsed
 from harness.importers.source import Hints
-from harness.model.units import SIZE_UNITS
+from harness.model.units import SIZE_UNITS, parse_positive_duration
 
 if TYPE_CHECKING:
     from harness.delivery.outlet import Destinations
@@ -21,7 +21,7 @@ def _unit(_context: click.Context, _option: click.Parameter, text: str | None) -
 
 
 @click.command(short_help="Judge recordings that you already have.")
-@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path))
 @out_option
 @click.option("--json", "as_json", is_flag=True, help="Print result.json, and nothing else.")
 @click.option(
@@ -37,6 +37,9 @@ def _unit(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--clock", type=click.Choice(["hh:mm", "mm:ss"]), help="What a time such as 00:10 is.")
 @click.option("--unit", metavar="UNIT", callback=_unit, help="The unit of a table's bare numbers, such as MiB.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 could be either.")
+@click.option("--prometheus", metavar="URL", help="Judge what this server has recorded, in place of files.")
+@click.option("--query", metavar="Q", help="With --prometheus: the series to judge, such as container_memory_rss.")
+@click.option("--since", metavar="TIME", help="With --prometheus: how far back to look. Default: 7d.")
 @history_option
 @delivery_options
 @check_options
@@ -52,6 +55,9 @@ def command(
     clock: Literal["hh:mm", "mm:ss"] | None,
     unit: float | None,
     decimal: Literal[".", ","] | None,
+    prometheus: str | None,
+    query: str | None,
+    since: str | None,
     history: Path | None,
     destinations: "Destinations",
     checks: "Checks",
@@ -63,11 +69,20 @@ def command(
       harness analyze docker-stats.log
       harness analyze app.log --pattern 'RSS: (?P<memory>\\d+MB)'
       harness analyze massif.out --mean-max 100MB --warmup 50% --trim 5%
-      harness analyze grafana.csv --column api-server
+      harness analyze --prometheus http://prometheus:9090 --query container_memory_rss --since 7d
     """
     from harness.cli.output import present
     from harness.pipeline.analyze import analyze
+    from harness.pipeline.prometheus import analyze_prometheus
 
     hints = Hints(columns, unit, decimal, time, series, clock, pattern)
-    outcome = analyze(files, checks, file_format and file_format.lower(), hints, out, history, destinations)
+    if prometheus is None:
+        if not files or query or since:
+            raise click.UsageError("Give one or more files, or --prometheus URL with --query.")
+        outcome = analyze(files, checks, file_format and file_format.lower(), hints, out, history, destinations)
+    elif files or not (query and query.strip()) or any((file_format, pattern, series, time, clock, decimal)):
+        raise click.UsageError("--prometheus needs --query, and takes no file and no option for reading one.")
+    else:
+        since_s = parsed("--since", parse_positive_duration, since or "7d")
+        outcome = analyze_prometheus(prometheus, query, since_s, checks, hints, out, history, destinations)
     return present(outcome, as_json=as_json, opening=outcome.run.description)

@@ -15,6 +15,7 @@ from harness.importers.tabular.quantities import are_evidently_bytes, unit_in_na
 from harness.model.errors import InputError
 from harness.model.recording import Floats
 from harness.model.signals import SIGNALS
+from harness.model.text import printable
 from harness.model.units import MIB
 
 WORKING_SET = "This figure includes page cache that is in active use, so reading or writing files can raise it too."
@@ -34,7 +35,9 @@ _WITH_PAGE_CACHE = ("container_memory_working_set_bytes", "container_memory_usag
 # In the order in which they make a name. Other labels are used only where these do not tell two series apart.
 _NAMING = ("cluster", "namespace", "job", "pod", "pod_name", "container", "container_name", "__name__")
 # These change when a pod or a container is replaced.
-_OF_ONE_LIFE = ("id", "name", "uid", "image", "instance", "node", "pid", "container_id")
+_OF_A_WORKLOAD = ("namespace", "pod", "container")
+LIFE = "__life__"  # our own label, for each life of a series that was restarted
+_OF_ONE_LIFE = (LIFE, "id", "name", "uid", "image", "instance", "node", "pid", "container_id")
 
 Labels = Mapping[str, str]
 
@@ -46,12 +49,12 @@ class TimeSeries:
     values: Floats
 
 
-def recordings_of(found: Sequence[TimeSeries], hints: Hints, source: str) -> Contents:
+def recordings_of(found: Sequence[TimeSeries], hints: Hints, source: str, query: str = "") -> Contents:
     """`source` is the file or the server, for messages."""
     if not found:
         raise InputError(f"{source}: the query matched no series, so nothing was tested. Check its name and labels.")
     labels = [series.labels for series in found]
-    names = [name or source for name in _names(labels)]
+    names = [" ".join(printable(name).split()) or source for name in _names(labels)]
     aliases = [{name, *each.values()} for name, each in zip(names, labels, strict=True)]
     for wanted in hints.columns:
         if not any(wanted in each for each in aliases):
@@ -65,7 +68,7 @@ def recordings_of(found: Sequence[TimeSeries], hints: Hints, source: str) -> Con
         metrics[metric] = resource = _RESOURCES.get(metric, "memory")
         unit = 1 if SIGNALS[resource].unit == "count" else hints.unit_bytes or _unit(metric, source, are_bytes)
         values = np.where(np.isfinite(series.values) & (series.values >= 0), series.values * unit, np.nan)
-        notes = [WORKING_SET] if metric in _WITH_PAGE_CACHE else []
+        notes = [WORKING_SET] if any(each in metric + query for each in _WITH_PAGE_CACHE) else []
         recordings.append(assemble(name, "second", series.times, {resource: values}, notes=notes, kind=kind))
     signals = " and ".join(dict.fromkeys(SIGNALS[resource].label for resource in metrics.values()))
     return Contents(recordings, f"Prometheus's data: {signals} from {listed([*metrics])}, in {len(recordings)} series.")
@@ -87,19 +90,21 @@ def _names(labels: Sequence[Labels]) -> list[str]:
 
     keys = [key for key in _NAMING if distinct([key]) > 1 or key in ("pod", "pod_name")]
     for key in ("instance", "name", *sorted({key for each in labels for key in each})):
-        if distinct([*keys, key]) > distinct(keys):
+        if key != LIFE and distinct([*keys, LIFE, key]) > distinct([*keys, LIFE]):
             keys.append(key)
-    return [_joined(each, keys) or each.get("instance") or each.get("__name__", "") for each in labels]
+    names = (_joined(each, keys) or each.get("instance") or each.get("__name__", "") for each in labels)
+    return [f"{name} ({each[LIFE]})" if LIFE in each else name for name, each in zip(names, labels, strict=True)]
 
 
-def _kinds(labels: Sequence[Labels]) -> list[str | None]:
+def _kinds(labels: Sequence[Labels]) -> list[str]:
     lasting = [{key: value for key, value in each.items() if key not in _OF_ONE_LIFE} for each in labels]
     for each, kept in zip(labels, lasting, strict=True):
         if pod := kept.pop("pod", None) or kept.pop("pod_name", None) or each.get("name"):  # or a bare container
             kept["pod"] = workload_of(pod)
     keys = sorted({key for each in lasting for key in each}, key=lambda key: ((*_NAMING, key).index(key), key))
-    keys = [key for key in keys if key == "pod" or len({each.get(key) for each in lasting}) > 1]
-    return [_joined(each, keys) or each.get("job") or each.get("__name__") for each in lasting]
+    # The same labels every week, whatever else the query matches, since the history goes by this name.
+    keys = [key for key in keys if key in _OF_A_WORKLOAD or len({each.get(key) for each in lasting}) > 1]
+    return [printable(_joined(each, keys) or each.get("job") or each.get("__name__", "series")) for each in lasting]
 
 
 def _joined(labels: Labels, keys: Iterable[str]) -> str:

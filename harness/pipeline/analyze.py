@@ -41,22 +41,29 @@ def analyze(
     destinations: Destinations,
 ) -> Outcome:
     name = printable(files[0].name) if len(files) == 1 else plural(len(files), "file")
-    return _judge(name, _read_all(files, file_format, hints), checks, out, history, destinations)
+    contents = _read_all(files, file_format, hints)
+    refuse_unjudgeable(name, contents.recordings, checks)
+    run = new_run(name, measured_in=None).replace(description=contents.reading)
+    check_delivery(run, destinations)
+    folder = open_folder(run, out)
+    processes = store_recordings(contents.recordings, checks, folder)
+    tasks = hungriest_first(contents.tasks)
+    workload = WorkloadRecord(name="recordings", ending=Ending.COMPLETED, tasks=tasks, processes=processes)
+    result = judge_run(run.replace(workloads=[workload]), folder)
+    return finish(result, folder, history=history, destinations=destinations)
 
 
-def _judge(
-    title: str, contents: Contents, checks: Checks, out: Path | None, history: Path | None, destinations: Destinations
-) -> Outcome:
-    recordings = contents.recordings
+def refuse_unjudgeable(source: str, recordings: list[Recording], checks: Checks) -> None:
     if len(recordings) > _MOST_RECORDINGS:
         limit = f"at most {_MOST_RECORDINGS:,} are judged at a time"
-        raise InputError(f"{title}: these are {len(recordings):,} recordings, and {limit}. Choose with --column.")
+        raise InputError(f"{source}: these are {len(recordings):,} recordings, and {limit}. Choose with --column.")
     if recordings and all(_is_all_warmup(recording, checks) for recording in recordings):
-        raise InputError(f"{title}: --warmup is as long as the recording, so nothing would be judged. Shorten it.")
-    run = new_run(title, measured_in=None).replace(description=contents.reading)
-    check_delivery(run, destinations)
+        raise InputError(f"{source}: --warmup is as long as the recording, so nothing would be judged. Shorten it.")
+
+
+def store_recordings(recordings: list[Recording], checks: Checks, folder: Path) -> list[ProcessRecord]:
+    """Empties the list."""
     processes = []
-    folder = open_folder(run, out)
     stems: set[str] = set()
     while recordings:  # one is let go before it is read back, which halves the memory for a long one
         recording = recordings.pop(0)
@@ -76,12 +83,7 @@ def _judge(
             write_members(folder / "samples" / f"{stem}.csv", recording.members)
         processes.append(process)
         del recording
-    workload = WorkloadRecord(
-        name="recordings", ending=Ending.COMPLETED, tasks=hungriest_first(contents.tasks), processes=processes
-    )
-    return finish(
-        judge_run(run.replace(workloads=[workload]), folder), folder, history=history, destinations=destinations
-    )
+    return processes
 
 
 def _is_all_warmup(recording: Recording, checks: Checks) -> bool:

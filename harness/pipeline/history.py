@@ -5,6 +5,7 @@ from pathlib import Path
 from harness.history.database import transaction
 from harness.history.entries import add
 from harness.history.overview import overviews
+from harness.history.replicas import with_replicas_as_one
 from harness.history.review import review
 from harness.model.errors import InputError
 from harness.model.result import RunResult
@@ -32,8 +33,8 @@ def _reviewed(result: RunResult, path: Path, *, keep: bool) -> RunResult:
     result = result.with_history_note(None)
     try:
         with transaction(path, keep=keep) as database:
-            add(database, result)
-            history = review(database, result)
+            add(database, followed := with_replicas_as_one(result))
+            history = review(database, followed)
     except InputError as error:
         return result.with_history_note(f"{lack} {error}")
     return result.replace(history=history.replace(is_baseline=not keep))

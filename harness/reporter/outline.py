@@ -159,7 +159,8 @@ class Outline:
             message = f"It is known, {news.known_terms(check.known)} ({check.known.reason}). {message}"
         elif check.lapse:
             message = f"{message} {news.lapse_sentence(check.lapse)}"
-        change = self._changes.get((workload.name, process.name, check.key))
+        name = workload.name if process.kind == workload.name else process.name  # replicas have one history
+        change = self._changes.get((workload.name, name, check.key))
         return Problem(Status.FAIL, workload, message, process, check, wording.first_finding(process, check), change)
 
     @cached_property

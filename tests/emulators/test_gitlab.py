@@ -16,29 +16,23 @@ pytestmark = pytest.mark.emulators
 
 def test_it_installs_mails_and_keeps_its_history_through_a_failure(tmp_path):
     (text,) = re.findall(r"```yaml\n(memory:\n.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
-    pipeline = yaml.safe_load(
-        text.replace("git+https://github.com/OWNER/REPO@REF", str(ROOT)).replace("weekly", "nightly")
+    text = text.replace("git+https://github.com/OWNER/REPO@REF", str(ROOT)).replace(
+        "/tmp/harness", f"{tmp_path}/harness"
     )
-    del pipeline["memory"]["image"]
+    job = yaml.safe_load(text.replace("weekly", "nightly"))["memory"]
+    del job["image"]
+    job["before_script"] = [f"source {sys.prefix}/bin/activate"]  # the job's own Python
     project = Project(tmp_path / "app")
-    (project.folder / ".gitlab-ci.yml").write_text(
-        yaml.safe_dump(pipeline).replace("/tmp/harness", f"{tmp_path}/harness")
-    )
-    project.git("add", ".gitlab-ci.yml")
     with mail_server(tmp_path) as inbox:
-        variables = [
-            f"--variable={name}={value}" for name, value in inbox.environment.items() if name != "SSL_CERT_FILE"
-        ]
-        # pip must go on trusting what it trusts, so only the harness is given the mail server's authority.
-        script = (project.folder / ".gitlab-ci.yml").read_text()
-        pipeline = yaml.safe_load(script)
-        pipeline["memory"]["script"].insert(-1, f"export SSL_CERT_FILE={inbox.environment['SSL_CERT_FILE']}")
-        (project.folder / ".gitlab-ci.yml").write_text(yaml.safe_dump(pipeline))
+        # Only after pip has run, since this replaces the authorities that it trusts.
+        job["script"].insert(-1, f"export SSL_CERT_FILE={inbox.environment.pop('SSL_CERT_FILE')}")
+        (project.folder / ".gitlab-ci.yml").write_text(yaml.safe_dump({"memory": job}))
+        project.git("add", ".gitlab-ci.yml")
+        variables = inbox.environment | {"CI_PIPELINE_SOURCE": "schedule"}
         command = [
             require("gitlab-ci-local"),
             "--shell-isolation",
-            "--variable=CI_PIPELINE_SOURCE=schedule",
-            *variables,
+            *(f"--variable={k}={v}" for k, v in variables.items()),
         ]
         codes = []
         for program in (HEALTHY, LEAKING, LEAKING):
