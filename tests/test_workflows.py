@@ -193,3 +193,17 @@ def test_a_cancellation_that_misses_the_harness_as_in_a_container_is_passed_on(g
 
     job = Job(github, project.folder, while_running=go_on_to_the_next_step, scenario=SCENARIO)
     assert (job.code, load_result(github.kept(NAME)[0]).cut_short) == (128 + signal.SIGINT, True), job.log
+
+
+def test_a_workload_runs_on_the_jobs_python_and_can_still_import_the_harness(github, project, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "theirs"], check=True)
+    checks = "import importlib.util, sys\nassert 'theirs' in sys.prefix and not importlib.util.find_spec('pydantic')\n"
+    project.commit(f"{checks}from harness import track\n{HEALTHY}")
+    job = Job(
+        github,
+        project.folder,
+        {"HARNESS_PYTHON": f"{tmp_path}/theirs/bin/python"},
+        scenario=SCENARIO,
+        only="serve[http]",
+    )
+    assert job.code == 0, job.log

@@ -29,7 +29,7 @@ _MOST_IN_A_SUMMARY = 20
 
 
 @dataclass(frozen=True)
-class Row:
+class PairRow:
     pair: Pair
     word: str  # "worse", "known", "same" for what fails in both runs, or "ok"
     name: str
@@ -173,7 +173,7 @@ def _name(verdict: Verdict) -> str:
     return f"{verdict.workload.name} / {verdict.process}: {verdict.topic}" if verdict.topic else verdict.workload.name
 
 
-def _row(pair: Pair, newly_fails: bool) -> Row:
+def _row(pair: Pair, newly_fails: bool) -> PairRow:
     signal = pair.new.signal
 
     def change(old: float, now: float) -> str:
@@ -187,7 +187,7 @@ def _row(pair: Pair, newly_fails: bool) -> Row:
         for checks in (_checks(pair.base), failures)
     )
     how = contrast(before, after, same_settings=True)
-    return Row(
+    return PairRow(
         pair,
         word="worse" if pair.risen or newly_fails else word,
         growth=how.spell(signal).removeprefix("from ") if how else "",

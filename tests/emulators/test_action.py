@@ -78,7 +78,9 @@ def act(tmp_path):
 
 
 def test_the_jobs_packages_stay_as_they_are_and_its_python_runs_the_workloads(act):
-    act.project.commit("import pydantic\nassert pydantic.VERSION.startswith('1.')\n" + HEALTHY)
+    act.project.commit(
+        "import pydantic\nfrom harness import track\nassert pydantic.VERSION.startswith('1.')\n" + HEALTHY
+    )
     code, log = act(
         [
             {"run": 'python3 -m venv env && env/bin/pip install -q "pydantic<2"'},

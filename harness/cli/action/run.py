@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +22,14 @@ from harness.reporter.github import annotation, set_outputs
 from harness.scenario.load import load_heading
 from harness.store.run_folder import PROGRESS, RESULT, save_result
 
+# It takes itself off the path, and puts our packages last, behind the job's own.
+_LENDER = """\
+import importlib, sys
+sys.path[:] = [entry for entry in sys.path if entry != {folder!r}] + {ours!r}
+del sys.modules["harness"]
+importlib.import_module("harness")
+"""
+
 
 def run() -> None:
     """Becomes the harness, so that the runner's signals reach it."""
@@ -39,11 +48,20 @@ def run() -> None:
     options += [] if given("shard") else [f"--upload={url}" for url in lines("upload")]
     if given("python"):
         os.environ.setdefault("HARNESS_PYTHON", given("python"))
+    _lend_the_harness(Path(given("folder")).with_name("lent"))
     pid_file(Path(given("folder"))).write_text(str(os.getpid()))
     for variable in [variable for variable in os.environ if variable.startswith("INPUT_")]:
         del os.environ[variable]  # they are not for the workloads
     sys.argv[1:] = ["report" if shards else "run", *options, "--", *operands]
     main()
+
+
+def _lend_the_harness(folder: Path) -> None:
+    """To a workload that imports it and lacks it. Any other workload's packages stay as they are."""
+    (folder / "harness").mkdir(parents=True, exist_ok=True)
+    ours = [sysconfig.get_path("purelib"), str(Path(__file__).parents[3])]
+    (folder / "harness/__init__.py").write_text(_LENDER.format(folder=str(folder), ours=list(dict.fromkeys(ours))))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
 
 
 def _outlets() -> list[str]:

@@ -123,6 +123,7 @@ def unit_in_name(name: str) -> float | None:
     words = words_of(re.sub(r"kB\b", "KB", name))
     if words[-1] == "kb" and re.match(r"vm[a-z]|rssanon", name.lower()):
         return KIB  # /proc says kB and means KiB
+    words = [word for word in words[:-1] if word not in ("ki", "mi", "gi", "ti")] + words[-1:]
     # A lone "b" is as likely to be part of a name.
     units = [
         _UNITS[word] for word in words if word in _UNITS and (word != "b" or words[-2:-1] in (["memory"], ["rss"]))

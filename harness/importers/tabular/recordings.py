@@ -89,7 +89,7 @@ def read_table(grid: Grid, hints: Hints, dialect: Dialect) -> Contents:
         for group in groups:
             _check(grid, hints, dialect, group, along, values, is_labelled=len(groups) > 1)
             name, kind = _name(grid, group, column, of_groups=len(groups) + len(wanted), of_columns=len(sizes))
-            own = notes + _on_rounding(float(steps[group.rows].max()))
+            own = notes + _on_rounding(float(np.median(steps[group.rows])))
             # A pod's column is empty before it began, and after it ended.
             rows = group.rows[np.isfinite(values[group.rows])] if len(sizes) > 1 else group.rows
             recordings.append(
