@@ -38,7 +38,7 @@ elif ! make_environment "$SPARE_PYTHON"; then
 fi
 
 extras=upload,notify
-[ "${INPUT_DIAGNOSE,,}" != true ] || extras+=,diagnose
+[[ $INPUT_DIAGNOSE != [Tt][Rr][Uu][Ee] ]] || extras+=,diagnose
 [[ $INPUT_UPLOAD != *s3://* ]] || extras+=,s3
 [[ $INPUT_UPLOAD != *gs://* ]] || extras+=,gcs
 # The job's pins and targets are for its own packages. Its index and its proxy serve us too.

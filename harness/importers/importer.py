@@ -32,7 +32,7 @@ class InputFile:
         """None when it is no table."""
         if grid := read_json_rows(self.path, self.text):
             return grid
-        return None if re.match(r'\s*(?:<|\[?\s*\{\s*")', self.head) else read_grid(self.path, self.text)
+        return None if re.match(r'\s*+(?:<|\[?\s*\{\s*")', self.head) else read_grid(self.path, self.text)
 
     def is_not(self, what: str) -> InputError:
         """For a file whose format the user named."""

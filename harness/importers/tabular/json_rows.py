@@ -13,7 +13,7 @@ from harness.importers.tabular.stamps import leading_stamp, stamp_in
 
 # An object starts a line, perhaps after a stamp or a logger's prefix; or it follows another in an array.
 _START = re.compile(r'\{(?=\s*")')
-_JSON = re.compile(r'\A\s*\[?\s*\{\s*"|^[^{\n]{0,100}\{ ?"[^"\n]+": ?.*\}\s*$', re.MULTILINE)
+_JSON = re.compile(r'\A\s*+\[?\s*\{\s*"|^[^{\n]{0,100}\{ ?"[^"\n]+": ?.*\}\s*$', re.MULTILINE)
 _QUOTED_BY_A_SPREADSHEET = re.compile(r'^"(\{"".*\})"[,;]*$', re.MULTILINE)
 _MOST_COLUMNS, _DEEPEST = 2000, 8
 
