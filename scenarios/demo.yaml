@@ -17,10 +17,8 @@ workloads:
         checks:
           memory: {mean_max: 150MB}
     clients: &clients
-      - name: client
-        command: ${{ python }} workloads/inference_client.py ${{ ports.api }}
-        checks:
-          memory: {mean_max: 1MB}
+      - name: load
+        http: {url: "http://127.0.0.1:${{ ports.api }}/infer/${{ n }}", rate: 100/s}
 
   - name: leaking
     expect: {fail: server.memory.growth}

@@ -12,7 +12,7 @@ from harness.analyzer.growth.members import lasting_members, lives_of
 from harness.analyzer.growth.rule import check_growth
 from harness.analyzer.heap import check_with_heap
 from harness.analyzer.limits import check_mean_max, check_open_files, check_peak, nothing_to_judge, result
-from harness.analyzer.series import Series, by_round, measured
+from harness.analyzer.series import Series, by_round, measured, work_done
 from harness.analyzer.warmup import first_after_warmup
 from harness.model.checks import Checks, Rule, Warmup
 from harness.model.columns import OPEN_FILES
@@ -45,6 +45,9 @@ def judge(
         for key in (*RESOURCES, "rss")
         if (series := measured(recording, key))
     }
+    for gauge in recording.gauges:
+        if series := measured(recording, gauge.key):
+            stats[gauge.key] = _stats(recording, series, checks.warmup).replace(unit=gauge.unit)
     checker = _Checker(checks, machine_memory_bytes, chances, floor)
     results = [check for rule in checks.rules if (check := check_with_heap(recording, rule, checker.check))]
     error = None
@@ -180,7 +183,7 @@ class _Checker:
             peaks=recording.restarts_each_round,
             comparisons=self.chances,
             ceiling=self._ceiling(rule),
-            work=measured(recording, "work"),
+            work=work_done(recording),
             share_done=self.share_done,
         )
         tree = replace(recording, members=()) if recording.restarts_each_round else recording

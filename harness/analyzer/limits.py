@@ -15,7 +15,7 @@ MEAN_MAX_MIN_SAMPLES = 5
 
 
 def result(rule: Rule, status: Status, message: str, **fields: Any) -> CheckResult:
-    known = {"limit": rule.limit, "origin": rule.origin, "pattern": rule.pattern, "per": rule.per}
+    known = {"limit": rule.limit, "origin": rule.origin, "pattern": rule.pattern, "per": rule.per, "unit": rule.unit}
     return CheckResult(resource=rule.resource, rule=rule.name, status=status, message=message, **(known | fields))
 
 

@@ -48,6 +48,17 @@ def measured(recording: Recording, key: str) -> Series | None:
     return Series(recording.position[known], values[known], None if rounds is None else rounds[known])
 
 
+def work_done(recording: Recording) -> Series | None:
+    """A tool may tell of its work only now and then, or only at its end. It is then taken to have come evenly."""
+    work = measured(recording, "work")
+    if work is None or not np.ptp(work.values):
+        return None
+    changed = np.append(True, np.diff(work.values) > 0)
+    if changed.sum() >= tuning.MIN_SAMPLES:
+        changed[int(changed[1:].argmax())] = True  # the load began here, and not at the first sample
+    return work.only(changed)
+
+
 def by_round(series: Series, *, peaks: bool) -> Series | None:
     """The same point of each round: its peak, or else whichever of its low, its mean and its end is steadiest."""
     if series.rounds is None or not (inside := np.isfinite(series.rounds)).any():

@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 @click.command(short_help="Judge one command or running process.", context_settings={"allow_interspersed_args": False})
 @click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is left running.")
+@click.option("--load", metavar="URL", help="Send it requests meanwhile, and give its growth by the request.")
 @out_option
 @click.option("--interval", metavar="T", help="The time between samples. Default: 0.5s.")
-@click.option("--duration", metavar="T", help="End after this long, and stop the command. Default: when it ends.")
+@click.option(
+    "--duration",
+    metavar="T",
+    help="Stop after this long. Default: at its end; with --load, 1m to 3m.",
+)
 @click.option(
     "--heap",
     type=click.Choice(["auto", "on", "off"]),
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
 def command(
     argv: tuple[str, ...],
     pid: int | None,
+    load: str | None,
     out: Path | None,
     interval: str | None,
     duration: str | None,
@@ -40,6 +46,7 @@ def command(
 
     \b
     Examples:
+      harness watch --load http://127.0.0.1:8000/ -- gunicorn app:app
       harness watch --duration 10m -- python server.py
       harness watch --pid 4711 --duration 1h --peak 2GiB
     """
@@ -51,7 +58,7 @@ def command(
     if bool(argv) == (pid is not None):
         raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
-    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap)
+    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap, load)
     plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
 
     def announce(folder: Path) -> None:

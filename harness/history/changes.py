@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from harness.history.entries import stored_signal
 from harness.history.past import Past, diff_url, what_differs
 from harness.model.history import Change, ChangeKind
 from harness.model.known import Known
 from harness.model.rates import AMOUNT, Contrast, Magnitudes, contrast
-from harness.model.signals import Signal
+from harness.model.signals import Signal, signal_of
 from harness.model.status import Status
 from harness.model.units import plural
 
@@ -153,7 +152,7 @@ class _Story:
             " WHERE (name, cadence, workload, process, topic) = (?, ?, ?, ?, ?) ORDER BY started DESC LIMIT 1",
             (*(self._subject[key] for key in ("name", "cadence", "workload", "process")), resource),
         ).fetchone()
-        return stored_signal(resource, row and row["unit"])
+        return signal_of(resource, row and row["unit"])
 
 
 def _latest_turn(streak: Sequence[_Sighting]) -> tuple[int, Contrast | None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.model.rates import Magnitudes, magnitudes_of, rate_of
 from harness.model.record import Machine
 from harness.model.result import RunResult, WorkloadResult
-from harness.model.signals import RESOURCES, SIGNALS, Signal
+from harness.model.signals import RESOURCES, Signal, signal_of
 from harness.model.status import Status, worst
 from harness.model.units import GIB, Axis, Unit
 from harness.model.verdict import CheckResult
@@ -39,10 +39,11 @@ class Figure:
     peak: float
     rate: float | None
     per: Axis | None
+    unit: Unit | None = None  # of a gauge
 
     @property
     def signal(self) -> Signal:
-        return SIGNALS[self.topic]
+        return signal_of(self.topic, self.unit)
 
 
 def verdicts_of(run: RunResult) -> Iterator[Verdict]:
@@ -67,7 +68,7 @@ def verdicts_of(run: RunResult) -> Iterator[Verdict]:
 def figures_of(run: RunResult) -> Iterator[Figure]:
     for workload in filter(_ran_whole, run.workloads):
         for process in workload.processes:
-            for resource in RESOURCES:
+            for resource in (*RESOURCES, *(key for key, stats in process.stats.items() if stats.unit)):
                 if stats := process.stats.get(resource):
                     checks = {check.rule: check for check in process.checks if check.resource == resource}
                     growth, peak = checks.get("growth"), checks.get("peak")
@@ -81,12 +82,8 @@ def figures_of(run: RunResult) -> Iterator[Figure]:
                         peak=max(stats.max, peak.value or 0) if peak else stats.max,
                         rate=rate,
                         per=per,
+                        unit=stats.unit,
                     )
-
-
-def stored_signal(resource: str, unit: Unit | None) -> Signal:
-    """Also for a user's gauge, or a resource of a later release."""
-    return SIGNALS.get(resource) or Signal(resource, resource, unit or "count", resource)
 
 
 def machine_kind(machine: Machine | None) -> str:

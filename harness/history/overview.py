@@ -8,13 +8,12 @@ from itertools import groupby
 import numpy as np
 
 from harness.history.changes import change_of
-from harness.history.entries import stored_signal
 from harness.history.past import Past
 from harness.history.series import all_series
 from harness.model.history import Change
 from harness.model.known import Known
 from harness.model.recording import Floats
-from harness.model.signals import Signal
+from harness.model.signals import Signal, signal_of
 from harness.model.status import Status
 from harness.model.units import Axis
 
@@ -101,7 +100,7 @@ class Overview:
         words = self._words_for_failures(checks) if Status.FAIL in statuses else {}
         latest_per = next(filter(None, reversed(per)), None)
         return FigureSeries(
-            signal=stored_signal(subject["topic"], units[-1]),
+            signal=signal_of(subject["topic"], units[-1]),
             runs=runs,
             statuses=[
                 words.get(number, "caught") if status == Status.FAIL else status

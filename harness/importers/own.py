@@ -26,7 +26,7 @@ from harness.model.columns import (
 )
 from harness.model.errors import InputError
 from harness.model.recording import Floats, Recording
-from harness.model.signals import SIGNALS
+from harness.model.signals import SIGNALS, gauge_in
 from harness.store.samples import read_samples
 
 WHOLE_DEVICE = "GPU memory is the device's total, whichever process holds it."
@@ -54,7 +54,11 @@ def _read(file: InputFile) -> Contents:
 
 
 def _unknown(header: Sequence[str]) -> list[str]:
-    return [name for name in header if name and key_of(name) not in _KNOWN and not name.startswith(OPEN_FILES)]
+    return [
+        name
+        for name in header
+        if name and key_of(name) not in _KNOWN and not name.startswith(OPEN_FILES) and not gauge_in(name)
+    ]
 
 
 def read_large_samples(path: Path) -> Contents | None:
@@ -74,6 +78,7 @@ def read_large_samples(path: Path) -> Contents | None:
 
 
 def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
+    gauges = []
     series = {
         key: read_sizes(grid, column, hints)
         if SIGNALS[key].unit == "bytes"
@@ -84,6 +89,9 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
     for column, name in enumerate(grid.header):
         if name.startswith(OPEN_FILES):
             series[name] = read_numbers(grid, column, hints, whole=True)
+        elif (gauge := gauge_in(name)) and np.isfinite(values := read_numbers(grid, column, hints)).any():
+            series[gauge.key] = values
+            gauges.append(gauge)
     rounds = _column(grid, "round", hints)
     if rounds is not None and (origin := grid.find("origin")) is not None:
         return [
@@ -117,7 +125,7 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
                 from_zero=len(groups) > 1,
                 kind=group.kind,
             )
-            recordings.append(replace(recording, members=members))
+            recordings.append(replace(recording, members=members, gauges=tuple(gauges)))
         return recordings
     raise InputError(f"{grid.path} has neither times nor rounds: those columns are empty.")
 

@@ -12,7 +12,7 @@ class Finding(AboutResource):
     owner: str | None = None  # whose code allocated it: "app", "multidict 6.6.3"
     amount: float  # bytes, descriptors or threads gained after warm-up
     message: str = ""  # the finding as a sentence
-    kind: Literal["stack", "allocator", "member", "memory", "descriptors", "threads"] = "stack"
+    kind: Literal["stack", "allocator", "request", "member", "memory", "descriptors", "threads"] = "stack"
     member: str | None = None  # the process of the tree in which it was seen from outside
     source_line: str | None = None
     native_frame: str | None = None

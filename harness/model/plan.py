@@ -13,6 +13,7 @@ from harness.model.known import Known
 from harness.model.record import Control, MailSettings, NotifySettings, Role
 from harness.model.template import Command, Template
 from harness.model.units import parse_positive_duration
+from harness.model.work import Gauge, HttpLoad, WorkFromMetric, WorkFromOutput
 
 DEFAULT_INTERVAL_S = 0.5
 DEFAULT_READY_TIMEOUT_S = 60.0
@@ -41,6 +42,13 @@ class Stop:
     command: Command | None = None
 
 
+@dataclass(frozen=True, repr=False)
+class StepPlan(Command):
+    """A command of setup, prepare or teardown."""
+
+    user: str | None = None
+
+
 @dataclass(frozen=True)
 class ProcessPlan:
     name: str
@@ -57,9 +65,24 @@ class ProcessPlan:
     sampler: Literal["proc", "massif"] = "proc"
     heap: HeapMode = "auto"
     pprof: Template | None = None  # the address of a Go program's /debug/pprof
+    http: HttpLoad | None = None  # the harness's own load generator takes the place of the command
+    work: WorkFromOutput | WorkFromMetric | None = None
+    gauges: tuple[Gauge, ...] = ()
+    user: str | None = None
+    files: tuple[tuple[Template, Template], ...] = ()  # for the scratch folder: each one's name and content
+    prepare: tuple[StepPlan, ...] = ()
     foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
     replica_of: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     attached_to: int | None = None  # `harness watch --pid`: nothing is started
+
+    @property
+    def is_endless_load(self) -> bool:
+        """It goes on for as long as the rest of its workload does."""
+        return self.http is not None and self.http.count is None
+
+
+def load_client(name: str, http: HttpLoad, env: Mapping[str, Template]) -> ProcessPlan:
+    return ProcessPlan(name, "client", Command(()), Checks(), env=env, heap="off", http=http)
 
 
 @dataclass(frozen=True)
@@ -85,8 +108,8 @@ class WorkloadPlan:
     interval_s: float = DEFAULT_INTERVAL_S
     duration: Duration | None = None
     rounds: Rounds | None = None
-    setup: tuple[Command, ...] = ()
-    teardown: tuple[Command, ...] = ()
+    setup: tuple[StepPlan, ...] = ()
+    teardown: tuple[StepPlan, ...] = ()
     env: Mapping[str, Template] = field(default_factory=dict)
     timeout_s: float | None = field(default=None, metadata=NOT_IN_DIGEST)
     abort_above_bytes: float | None = field(default=None, metadata=NOT_IN_DIGEST)
@@ -103,6 +126,15 @@ class WorkloadPlan:
     @property
     def processes(self) -> tuple[ProcessPlan, ...]:
         return self.servers + self.clients
+
+    @property
+    def counts_work(self) -> bool:
+        return any(process.http or process.work for process in self.processes)
+
+    @property
+    def users(self) -> set[str]:
+        steps = (*self.setup, *self.teardown, *(step for process in self.processes for step in process.prepare))
+        return {user for user in (*(each.user for each in self.processes), *(each.user for each in steps)) if user}
 
     @property
     def stated_seconds(self) -> float | None:

@@ -82,6 +82,13 @@ class TaskKind(Frozen):
     failed: int = 0
 
 
+class Work(Frozen):
+    """Requests, or whatever the user counts."""
+
+    done: int
+    failed: int = 0
+
+
 class Ending(StrEnum):
     COMPLETED = "completed"
     BROKE = "broke"
@@ -132,6 +139,7 @@ class WorkloadFacts(Frozen):
     expected_s: float | None = None  # for how long it should have been, unless its rounds or its user ended it
     required_s: float | None = None  # likewise, from the `min` of `duration: {min, max}`
     rounds: int | None = None  # completed
+    work: Work | None = None
     looks: int = 1  # how often it may be judged, for `duration: {min, max}`
     step_logs: dict[str, str] = {}  # the end of the output of a "setup" or "teardown" that failed
     artifacts: list[str] = []

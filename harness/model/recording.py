@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.model.signals import Signal
 from harness.model.units import Axis
 
 Floats = NDArray[np.float64]
@@ -31,6 +32,7 @@ class Recording:
     members: tuple["Recording", ...] = ()
     # Likewise each process whose live heap was measured, with the series "heap" and "outside_heap".
     heaps: tuple["Recording", ...] = ()
+    gauges: tuple[Signal, ...] = ()  # the series that are a user's gauges
     notes: tuple[str, ...] = field(default=())  # what a reader should know about how it was measured or read
     # What the series of one workload share, such as a pod's deployment or a command's name. None when it is unknown.
     kind: str | None = None

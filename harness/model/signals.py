@@ -23,8 +23,8 @@ class Signal:
     label: str  # in sentences
     unit: Unit
     column: str  # in a samples file
-    # A resource is checked, drawn and kept in the history. The others are evidence about the run.
-    kind: Literal["resource", "evidence"] = "resource"
+    # A resource, or a user's gauge, is checked, drawn and kept in the history. The others are evidence about the run.
+    kind: Literal["resource", "gauge", "evidence"] = "resource"
     own_floor: float | None = None
 
     @property
@@ -33,6 +33,8 @@ class Signal:
 
     @property
     def noun(self) -> str:
+        if self.kind == "gauge":
+            return f"gauge {self.label}"
         return self.label if self.unit == "bytes" else f"number of {self.label}"
 
     def amount(self, value: float) -> str:
@@ -71,10 +73,24 @@ SIGNALS = {
 }
 RESOURCES = tuple(key for key, signal in SIGNALS.items() if signal.kind == "resource")
 
+GAUGE_COLUMNS: dict[Unit, str] = {"count": "gauge:", "bytes": "gauge_bytes:"}  # each is followed by the gauge's name
+
+
+def signal_of(key: str, unit: Unit | None = None) -> Signal:
+    """Any key that is not one of ours is a user's gauge."""
+    unit = unit or "count"
+    return SIGNALS.get(key) or Signal(key, key, unit, GAUGE_COLUMNS[unit] + key, "gauge")
+
+
+def gauge_in(column: str) -> Signal | None:
+    named = ((column.removeprefix(start), unit) for unit, start in GAUGE_COLUMNS.items() if column.startswith(start))
+    return next((signal_of(name, unit) for name, unit in named if name and name not in SIGNALS), None)
+
 
 class AboutResource(Frozen):
     resource: str
+    unit: Unit | None = None  # of a gauge
 
     @property
     def signal(self) -> Signal:
-        return SIGNALS[self.resource]
+        return signal_of(self.resource, self.unit)

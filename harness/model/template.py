@@ -11,7 +11,7 @@ _QUOTING = re.compile(r"""\\.|['"]""", re.DOTALL)
 
 @dataclass(frozen=True)
 class Slot:
-    name: str  # "ports.api"
+    name: str  # "ports.api"; or "own_ports.api/worker-1", which is written without its owner
     value: str | None = None  # None until the workload runs
 
     @property
@@ -23,7 +23,7 @@ class Slot:
 
     def show(self) -> str:
         hidden = self.value is None or self.is_secret or self.name == "python"
-        return f"${{{{ {self.name} }}}}" if hidden else str(self.value)
+        return f"${{{{ {self.name.partition('/')[0]} }}}}" if hidden else str(self.value)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Template:
 
     def fill(self, values: Mapping[str, str]) -> str:
         return "".join(part if isinstance(part, str) else part.fill(values) for part in self.parts)
+
+    def shown_with(self, values: Mapping[str, str]) -> str:
+        """Filled in, but for values from the environment."""
+        parts = (part if isinstance(part, str) or part.is_secret else part.fill(values) for part in self.parts)
+        return repr(Template(tuple(parts)))
 
     def __repr__(self) -> str:
         """The same on every machine, and without values from the environment: fit for reports and digests."""

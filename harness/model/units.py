@@ -81,14 +81,16 @@ def parse_share(text: str, below_percent: int = 100) -> float:
 
 
 def parse_rate(text: str, unit: Unit) -> tuple[float, Axis]:
-    """An amount by the second or by the round, from `5MB/h` or `100KB/round`."""
+    """An amount by the second, the round or the request, from `5MB/h`, `100KB/round` or `200B/request`."""
     amount, slash, period = text.partition("/")
     period = period.strip().lower()
     if slash and period in ("round", "rounds"):
         return parse_amount(amount, unit), "round"
+    if slash and period in ("request", "requests", "req"):
+        return parse_amount(amount, unit), "request"
     if slash and period in TIME_UNITS:
         return parse_amount(amount, unit) / TIME_UNITS[period], "second"
-    examples = "5MB/h or 100KB/round" if unit == "bytes" else "10/h or 1/round"
+    examples = "5MB/h, 100KB/round or 200B/request" if unit == "bytes" else "10/h or 1/round"
     raise ValueError(f'"{text}" is not a rate; write on, off, or a rate such as {examples}')
 
 
@@ -132,6 +134,8 @@ def format_duration(seconds: float) -> str:
 
 def format_rate(rate: float, unit: Unit, per: Axis) -> str:
     """`5 MB an hour`, `40 KB a round`. Rates by the second are shown by the hour."""
+    if per == "request" and unit == "count" and 0 < rate < 0.01:
+        return f"1 in {format_number(1 / rate)} requests"
     scale, words = rate_scale(per)
     return f"{format_amount(rate * scale, unit)} {words}"
 

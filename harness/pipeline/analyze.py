@@ -14,7 +14,7 @@ from harness.importers.importer import Contents
 from harness.importers.own import write_members
 from harness.importers.source import Hints
 from harness.importers.tasks import hungriest_first
-from harness.model.checks import Checks
+from harness.model.checks import Checks, Rule
 from harness.model.errors import InputError
 from harness.model.names import file_name
 from harness.model.record import Ending, ProcessRecord, WorkloadRecord
@@ -133,6 +133,9 @@ def _with_own_names(found: list[tuple[Path, Recording]], files: int) -> list[Rec
 
 def _for_recording(checks: Checks, recording: Recording) -> Checks:
     """The limits on the command line are for memory; in a file that has only a heap or a GPU's, they are for that."""
+    if any(rule.name == "growth" for rule in checks.rules):
+        gauges = (Rule(resource=gauge.key, unit=gauge.unit, name="growth") for gauge in recording.gauges)
+        checks = checks.replace(rules=(*checks.rules, *gauges))
     resource = next((key for key in ("memory", "heap", "gpu") if key in recording.series), "memory")
     if resource == "memory":
         return checks

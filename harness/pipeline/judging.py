@@ -1,5 +1,6 @@
 """From a record and the samples in its folder to verdicts."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from harness.analyzer.judge import judge, needs_longer
 from harness.analyzer.status import conclude
 from harness.analyzer.succession import with_succession
 from harness.diagnosis.outside import findings_from_snapshots
-from harness.model.record import Ending, Machine, ProcessRecord, RunRecord, WorkloadRecord
+from harness.model.record import Ending, Machine, ProcessRecord, RunRecord, Work, WorkloadRecord
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.store.samples import load_recording
@@ -48,6 +49,7 @@ def _judge_process(
         if workload.ending in (Ending.BROKE, Ending.INTERRUPTED):
             return process  # it never ran, and the workload's reason says why
         recording = Recording(record.name, np.empty(0), {})
+    recording = _with_all_work(recording, workload.work)
     machine_memory = machine.memory_bytes if machine else None
     judgement = judge(recording, record.applied, machine_memory_bytes=machine_memory, programs=record.programs)
     process = process.replace(
@@ -59,6 +61,14 @@ def _judge_process(
     if not process.stats and record.applied.rules:
         return process.replace(notes=[*record.notes, "It ended before its first sample, so nothing is known about it."])
     return process.replace(findings=findings_from_snapshots(process, load_snapshots(folder, process)))
+
+
+def _with_all_work(recording: Recording, work: Work | None) -> Recording:
+    """A tool may print its total only when it is stopped, which is after the last sample."""
+    counted = recording.series.get("work")
+    if work is None or counted is None or np.nanmax(counted) > 0:
+        return recording
+    return replace(recording, series={**recording.series, "work": np.append(counted[:-1], work.done)})
 
 
 def is_unsure(workload: WorkloadRecord, share_done: float, folder: Path) -> bool:

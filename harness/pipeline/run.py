@@ -16,12 +16,14 @@ from harness.pipeline.begin import new_run, open_folder
 from harness.pipeline.finish import NOWHERE, Outcome, finish
 from harness.pipeline.judging import judge_workload
 from harness.pipeline.live import LiveRun, without_our_secrets
+from harness.pipeline.requests import with_request_shares
 from harness.profilers.heap_sampler import check_installed
 from harness.reporter.progress import Progress
 from harness.runner.workload import planned_record
 from harness.scenario.load import load_plan
 from harness.shards import split
 from harness.store.run_folder import save_result
+from harness.targets.accounts import check_users
 from harness.targets.waiting import Waiter, signal_name
 
 _NOT_STARTED = "Not started: the run was cut short."
@@ -68,6 +70,7 @@ def prepare_run(path: Path, options: RunOptions) -> PreparedRun:
     for workload in plans:
         if not workload.skip:
             check_installed(workload)
+            check_users(workload)
     check_delivery(record, options.destinations)
     return PreparedRun(record, list(map(without_our_secrets, plans)), options)
 
@@ -113,7 +116,9 @@ def with_diagnoses(
         save_result(folder, run)  # so that a kill from here on loses no verdict
     except OSError:
         return run  # `finish` says so
-    run = run.replace(workloads=diagnose(plans, run.workloads, folder, waiter, progress.again()))
+    again = progress.again()
+    diagnosed = zip(plans, diagnose(plans, run.workloads, folder, waiter, again), strict=True)
+    run = run.replace(workloads=[with_request_shares(plan, workload, waiter, again) for plan, workload in diagnosed])
     if waiter.signal is not None:
         note = f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete."
         run = run.replace(signal=waiter.signal, notes=[*run.notes, note])

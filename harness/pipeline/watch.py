@@ -6,13 +6,14 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
 from harness.model.checks import Checks
 from harness.model.errors import InputError
 from harness.model.launchers import launcher_in
-from harness.model.plan import Duration, HeapMode, ProcessPlan, WorkloadPlan
+from harness.model.plan import Duration, HeapMode, ProcessPlan, Ready, WorkloadPlan, load_client
 from harness.model.record import Ending
 from harness.model.template import Command, Template
 from harness.model.text import printable
@@ -24,7 +25,10 @@ from harness.runner.workload import planned_record
 from harness.sampler.psutil_tree import describe, is_alive
 from harness.sampler.tree import program_name
 from harness.sampler.trees import open_tree
+from harness.scenario.work import http_for_url
 from harness.targets.waiting import Waiter, signal_name
+
+_UNDER_LOAD = Duration(60.0, 180.0)  # where no --duration is given
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class WatchOptions:
     duration_s: float | None
     out: Path | None
     heap: HeapMode = "auto"
+    load: str | None = None  # a URL
 
 
 def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan:
@@ -67,15 +72,24 @@ def _plan(process: ProcessPlan, options: WatchOptions) -> WorkloadPlan:
     if options.checks.warmup.outlasts(options.duration_s, None):
         raise InputError("--warmup is as long as --duration, so nothing would be judged. Shorten it.")
     duration = None if options.duration_s is None else Duration(options.duration_s, options.duration_s)
-    return without_our_secrets(
-        WorkloadPlan(
-            process.name,
-            clients=(replace(process, heap=options.heap),),
-            interval_s=options.interval_s,
-            duration=duration,
-            folder=Path.cwd(),
-        )
+    process = replace(process, heap=options.heap)
+    plan = WorkloadPlan(
+        process.name, clients=(process,), interval_s=options.interval_s, duration=duration, folder=Path.cwd()
     )
+    return without_our_secrets(plan if options.load is None else _under_load(plan, options.load))
+
+
+def _under_load(plan: WorkloadPlan, url: str) -> WorkloadPlan:
+    """The process becomes a server, which is ready when its port is open."""
+    try:
+        load = http_for_url(url)
+    except ValueError as error:
+        raise InputError(f"--load: {error}") from None
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    server = replace(plan.clients[0], role="server", ready=Ready("tcp", Template((f"{parts.hostname}:{port}",))))
+    client = load_client("load" if server.name != "load" else "http load", load, {})
+    return replace(plan, servers=(server,), clients=(client,), duration=plan.duration or _UNDER_LOAD)
 
 
 def watch(plan: WorkloadPlan, options: WatchOptions, waiter: Waiter, on_begin: Callable[[Path], None]) -> Outcome:

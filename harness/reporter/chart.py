@@ -12,7 +12,7 @@ from harness.model.columns import OPEN_FILES
 from harness.model.history import PastRun, Trend
 from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
-from harness.model.signals import RESOURCES, SIGNALS, Signal
+from harness.model.signals import SIGNALS, Signal
 from harness.model.status import Status, worst
 from harness.model.units import Axis, format_number, format_span
 from harness.model.verdict import CheckResult
@@ -63,16 +63,15 @@ class Strip:
 
 
 def charts_of(process: ProcessResult, recording: Recording, columns: int) -> list[Chart]:
-    """Memory always; descriptors, threads and open files when a check on them is worth a look. Worst first."""
+    """Memory and gauges always; the other counts when a check on them is worth a look. Worst first."""
     charts = []
     for key in recording.series:
-        if key not in RESOURCES and not key.startswith(OPEN_FILES):
+        if (signal := _signal(recording, key)).kind == "evidence":
             continue
         checks = [check for check in process.checks if _series_key(check) == key]
         remarkable = any(check.status is Status.FAIL or check.limit is not None for check in checks)
         unclear = any(check.status is Status.INCONCLUSIVE for check in checks) and _varies(recording.series[key])
-        signal = SIGNALS["fds" if key.startswith(OPEN_FILES) else key]
-        if signal.unit == "count" and not remarkable and not unclear:
+        if signal.unit == "count" and signal.kind != "gauge" and not remarkable and not unclear:
             continue
         name = capitalized(signal.label if key == signal.key else f"open files matching {key.removeprefix(OPEN_FILES)}")
         for member in recording.members:
@@ -124,6 +123,11 @@ def across_runs(trend: Trend, runs: Sequence[PastRun]) -> Chart | None:
     )
 
 
+def _signal(recording: Recording, key: str) -> Signal:
+    gauges = {gauge.key: gauge for gauge in recording.gauges}
+    return gauges.get(key) or SIGNALS["fds" if key.startswith(OPEN_FILES) else key]
+
+
 def _series_key(check: CheckResult) -> str:
     return f"{OPEN_FILES}{check.pattern}" if check.rule == "open_files" else check.resource
 
@@ -145,7 +149,7 @@ def _titled(title: str, axis: Axis) -> str:
 def _chart(
     title: str, recording: Recording, key: str, checks: Sequence[CheckResult], settled: float | None, columns: int
 ) -> Chart:
-    signal = SIGNALS["fds" if key.startswith(OPEN_FILES) else key]
+    signal = _signal(recording, key)
     position, values = _measured(recording, key)
     start, end = float(position[0]), float(position[-1])
     x = Scale(0 if 0 < start < end / 20 else start, end if end > start else start + 1)

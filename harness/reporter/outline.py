@@ -154,7 +154,7 @@ class Outline:
         yield from (self._failure(workload, process, check) for process, check in failed)
 
     def _failure(self, workload: WorkloadResult, process: ProcessResult, check: CheckResult) -> Problem:
-        message = check.message
+        message = wording.with_request(process, check)
         if check.known:
             message = f"It is known, {news.known_terms(check.known)} ({check.known.reason}). {message}"
         elif check.lapse:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from harness.history.entries import stored_signal
+from harness.model.signals import signal_of
 from harness.model.units import plural
 from harness.reporter.terminal import Printer
 from harness.reporter.text import clip, listing, one_line
@@ -56,13 +56,13 @@ def _figures(runs: list[_Run]) -> dict[tuple[str, str, str], list[tuple[str, ...
     return {
         key: [_row(*entry, *entries[-1]) for entry in entries]
         for key, entries in found.items()
-        if stored_signal(key[2], entries[-1][1]["unit"]).unit == "bytes"
+        if signal_of(key[2], entries[-1][1]["unit"]).unit == "bytes"
         or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
     }
 
 
 def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[str, Any]) -> tuple[str, ...]:
-    signal = stored_signal(figure["resource"], figure["unit"])
+    signal = signal_of(figure["resource"], figure["unit"])
     rate = "" if figure["rate"] is None else signal.rate(figure["rate"], figure["per"] or "second")
     unlike = [
         "another machine" if run["machine_pool"] != last_run["machine_pool"] else "",

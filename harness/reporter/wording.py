@@ -97,7 +97,11 @@ def place(workload: WorkloadResult, process: ProcessResult | None) -> str:
     """`watch` and `analyze` have one workload, whose name would add nothing."""
     if process is None:
         return workload.name
-    return process.name if process.role == "process" else f"{workload.name} / {process.name}"
+    return (
+        process.name
+        if process.role == "process" or process.name == workload.name
+        else f"{workload.name} / {process.name}"
+    )
 
 
 def check_name(check: CheckResult) -> str:
@@ -147,15 +151,24 @@ def catch(control: WorkloadResult) -> str:
 
 def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
     """The largest, unless that is about another member than the one that the check names."""
-    findings = [finding for finding in process.findings if finding.resource == check.resource]
+    findings = [
+        finding for finding in process.findings if finding.resource == check.resource and finding.kind != "request"
+    ]
     if check.member and findings and findings[0].kind not in ("stack", "allocator"):
         findings = [finding for finding in findings if finding.member == check.member] or findings
     return next(iter(findings), None)
 
 
+def with_request(process: ProcessResult, check: CheckResult) -> str:
+    """A check's message, and which request is to blame."""
+    blamed = (each.message for each in process.findings if (each.kind, each.resource) == ("request", check.resource))
+    return " ".join([check.message, *islice(blamed, 1)])
+
+
 def extent(workload: WorkloadResult) -> str:
     duration = format_duration(workload.duration_s) if workload.duration_s else None
-    return ", ".join(filter(None, [duration, plural(workload.rounds, "round") if workload.rounds else None]))
+    work = plural(workload.work.done, "request") if workload.work else None
+    return ", ".join(filter(None, [duration, plural(workload.rounds, "round") if workload.rounds else None, work]))
 
 
 def finding_sentence(finding: Finding) -> str:
@@ -197,6 +210,8 @@ def _growth(check: CheckResult, understood: str) -> str:
     # A pass with a rate above its limit found no growth: that rate is noise.
     if check.status is Status.PASS and (check.limit is None or (check.value or 0) > check.limit):
         return f"under {check.signal.rate(check.at_most, per)}" if check.at_most else "none found"
+    if check.rate_per_request is not None and check.status is Status.FAIL:
+        check, per = check.replace(value=check.rate_per_request), "request"
     what = "" if check.resource == understood else f"{check.signal.label}: "
     return "" if check.value is None else what + check.signal.rate(check.value, per)
 

@@ -9,11 +9,15 @@ from harness.model.launchers import LAUNCHERS, launcher_in
 from harness.model.plan import ProcessPlan
 from harness.model.record import ProcessRecord
 from harness.model.template import Template
+from harness.model.work import WorkFromMetric
 from harness.profilers import heap_sampler
 from harness.runner.lines import LineWatcher
+from harness.runner.load import LoadCounter
 from harness.runner.log import Log
+from harness.runner.work import MetricCounter, OutputCounter, WorkCounter
 from harness.sampler.loop import Sampler
 from harness.sampler.recorder import Recorder
+from harness.sampler.sources.gauges import GaugeSource
 from harness.sampler.sources.heap import HeapSource
 from harness.sampler.sources.kinds import sources_for
 from harness.sampler.sources.source import Subject
@@ -26,21 +30,27 @@ from harness.targets.workspace import Workspace
 
 
 class ManagedProcess:
-    def __init__(self, plan: ProcessPlan, workspace: Workspace, sampler: Sampler) -> None:
-        """Raises OSError."""
+    def __init__(
+        self, plan: ProcessPlan, workspace: Workspace, sampler: Sampler, work_done: Callable[[], int | None] | None
+    ) -> None:
+        """`work_done` tells of the whole workload. Raises OSError."""
         self.plan = plan
         self._workspace = workspace
         self._sampler = sampler
         self._stem = workspace.claim_stem(plan.name)
         rounds = workspace.plan.rounds
         self._restarts_each_round = plan.role == "client" and rounds is not None and rounds.marker is None
-        sources = sources_for(Subject(plan, workspace.values, self._restarts_each_round))
+        spawn = partial(workspace.spawn, process=plan)
+        sources = sources_for(Subject(plan, workspace.values, self._restarts_each_round, spawn=spawn))
+        self._gauges = [source for source in sources if isinstance(source, GaugeSource)]
+        self.counter = _counter_for(plan, workspace)
         self._heap = next((source for source in sources if isinstance(source, HeapSource)), None)
         self.recorder = Recorder(
             self._stem.with_suffix(".csv"),
             has_rounds=rounds is not None,
             restarts=self._restarts_each_round,
             is_server=plan.role == "server",
+            work=work_done,
             open_files=[rule.pattern for rule in plan.checks.rules if rule.pattern],
             sources=sources,
             redact=workspace.secrets.redact,
@@ -78,17 +88,21 @@ class ManagedProcess:
 
     def _prepare(self) -> Launch:
         launch = self._workspace.launch(self.plan.command, self.plan)
+        if self.counter:
+            launch = self.counter.launch(launch)
         if self._heap and self.plan.attached_to is None:
             launch = replace(launch, env=self._heap.hooked(launch.env, launch.argv, launch.cwd))
         if self.plan.foreground:
             return replace(launch, output="foreground")
         # Python gets PYTHONUNBUFFERED. Other programs flush each line only to a terminal, so they get a plain one.
         launch = replace(launch, env={"PYTHONUNBUFFERED": "1", **launch.env})
-        if self._watchers:
+        if self._watchers or isinstance(self.counter, OutputCounter):
             launch = replace(launch, output="terminal", env={**launch.env, **_plain_terminal(self.plan)})
         return replace(launch, argv=[*heap_sampler.prefix(self.plan, self._stem), *launch.argv])
 
     def _take_output(self, data: bytes) -> None:
+        if self.counter:
+            data = self.counter.take_output(data)
         if self.log:
             self.log.write(data)
         for watcher in self._watchers:
@@ -103,6 +117,8 @@ class ManagedProcess:
         target = self.target
         if not self.is_running or target is None:
             return False
+        if self.counter and self.counter.has_given_up:
+            raise self.blame(self.counter.problem() or "gave up")
         has_ended = target.has_ended  # first, so that an exit between the two questions is not taken for a good one
         if crash := target.describe_crash():
             if self._start_again_without_hook(target):
@@ -138,6 +154,13 @@ class ManagedProcess:
         if by_itself and not (self.plan.foreground or self.error) and (crash := self.target.describe_crash()):
             self.blame(crash)
 
+    def check_counts(self) -> None:
+        """Once all has stopped. Blames it for work that was not done, or for a gauge that was never there."""
+        if self.counter and (problem := self.counter.problem()):
+            self.blame(problem)
+        elif unread := [f'"{name}": {why}' for source in self._gauges for name, why in source.never_read.items()]:
+            self.blame(f"never gave its gauge {'; nor '.join(unread)}. Check `gauges:`")
+
     def blame_for_leaving(self) -> Broken:
         assert self.target is not None
         return self.blame(self.target.describe_early_end())
@@ -169,7 +192,9 @@ class ManagedProcess:
         return ProcessRecord(
             name=plan.name,
             role=plan.role,
-            command=repr(plan.command) or None,
+            command=", ".join(request.label for request in plan.http.requests)
+            if plan.http
+            else repr(plan.command) or None,
             exit_code=self._exit_code,
             error=self.error,
             samples=relative(self._stem.with_suffix(".csv")),
@@ -179,8 +204,20 @@ class ManagedProcess:
             applied=plan.checks,
             programs=self._programs(),
             collections=self._heap.collections if self._heap else None,
-            notes=[*list(self.recorder.notes), *([log.error] if log and log.error else [])],
+            notes=[
+                *list(self.recorder.notes),
+                *(self.counter.notes() if self.counter else []),
+                *([log.error] if log and log.error else []),
+            ],
         )
+
+
+def _counter_for(plan: ProcessPlan, workspace: Workspace) -> WorkCounter | None:
+    if plan.http:
+        return LoadCounter(plan, plan.http, workspace)
+    if isinstance(plan.work, WorkFromMetric):
+        return MetricCounter(plan.work, workspace)
+    return OutputCounter(plan.work) if plan.work else None
 
 
 def _plain_terminal(plan: ProcessPlan) -> dict[str, str]:

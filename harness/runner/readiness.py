@@ -1,5 +1,7 @@
 """Waits until a server is ready."""
 
+import re
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -30,9 +32,19 @@ def await_ready(process: ManagedProcess, ready: Ready, workspace: Workspace, wai
         objection = _retry(ask, wait, deadline)
     if objection:
         raise process.blame(
-            f"was not ready after {format_duration(ready.timeout_s)} ({ready.kind} {ready.target!r}: {objection}). "
+            f"was not ready after {format_duration(ready.timeout_s)} ({_tried(ready, workspace)}: {objection}). "
             "Check the probe, or raise its timeout"
         )
+
+
+def _tried(ready: Ready, workspace: Workspace) -> str:
+    if isinstance(ready.target, Command):
+        words = [word.shown_with(workspace.values) for word in ready.target.words]
+        return f"command {words[0] if ready.target.shell else shlex.join(words)}"
+    target = ready.target.shown_with(workspace.values)
+    if ready.kind == "tcp" and ":" not in target:
+        target = f"127.0.0.1:{target}"
+    return f"{ready.kind} {re.sub(r'(?<=://)[^/]*@', '', target)}"
 
 
 def _retry(ask: Callable[[], str | None], wait: Wait, deadline: float) -> str | None:

@@ -1,8 +1,9 @@
-"""A workload's setup and teardown."""
+"""A workload's setup and teardown, and what prepares its servers."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from harness.model.plan import ProcessPlan
 from harness.model.template import Command
 from harness.runner.log import Log
 from harness.runner.stopping import sweep
@@ -21,22 +22,26 @@ class Steps:
         self._logs: list[Log] = []
 
     def run(
-        self, stage: str, commands: Sequence[Command], wait: Callable[[Callable[[], bool]], object]
+        self,
+        stage: str,
+        commands: Sequence[Command],
+        wait: Callable[[Callable[[], bool]], object],
+        server: ProcessPlan | None = None,
     ) -> list[Broken]:
-        """Setup stops at its first failure; teardown tries every step."""
+        """Teardown tries every step; the others stop at their first failure. `server` is the one being prepared."""
         failures: list[Broken] = []
         if commands:
             self._logs.append(Log(self._workspace.claim_stem(stage).with_suffix(".log"), self._workspace.secrets))
         for number, command in enumerate(commands, 1):
             auxiliary = AuxiliaryCommand(
-                self._workspace.launch(command), self._workspace.waiter.wake, self._logs[-1].write
+                self._workspace.launch(command, server), self._workspace.waiter.wake, self._logs[-1].write
             )
-            self._commands[f"{stage} step {number}"] = auxiliary
+            self._commands[f"{stage} step {number}" + (f" of {server.name}" if server else "")] = auxiliary
             wait(partial(getattr, auxiliary, "has_ended"))
             if auxiliary.exit_code != 0:
                 failures.append(Broken(f"The {stage} step `{command!r}` {auxiliary.ending}."))
                 self.failed_logs |= {stage: tail} if (tail := self._logs[-1].tail()) else {}
-                if stage == "setup":
+                if stage != "teardown":
                     break
         return failures
 

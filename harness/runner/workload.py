@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from harness.model.plan import WorkloadPlan
-from harness.model.record import Ending, WorkloadRecord
+from harness.model.record import Ending, Work, WorkloadRecord
 from harness.model.signals import ServerPhase
 from harness.model.text import printable
 from harness.model.units import format_duration, format_size, plural
@@ -18,6 +18,7 @@ from harness.runner.process import ManagedProcess
 from harness.runner.readiness import await_ready
 from harness.runner.segments import describe_left_segments, list_segments
 from harness.runner.steps import Steps
+from harness.runner.work import WorkCounter
 from harness.sampler.loop import Sampler
 from harness.targets.endings import Broken, OomCounter
 from harness.targets.waiting import NEVER, TORN_DOWN_AFTER_SIGNAL_S, Waiter, in_seconds, signal_name
@@ -84,6 +85,7 @@ class WorkloadRun:
         self._was_interrupted = False
         self._problems: list[str] = []
         self._notes: list[str] = []
+        self._counters: list[WorkCounter] = []
 
     @property
     def is_under_way(self) -> bool:
@@ -140,7 +142,10 @@ class WorkloadRun:
             self._problems.append(f"The harness could not go on: {error}.")
 
     def _work(self, steps: Steps) -> None:
-        self.processes = [ManagedProcess(plan, self._workspace, self._sampler) for plan in self.plan.processes]
+        done = self._work_done if self.plan.counts_work else None
+        self.processes = [ManagedProcess(plan, self._workspace, self._sampler, done) for plan in self.plan.processes]
+        counters = (process.counter for process in self.processes if process.counter)
+        self._counters = list({getattr(counter, "source", counter): counter for counter in counters}.values())
         self._servers, self._clients = (
             self.processes[: len(self.plan.servers)],
             self.processes[len(self.plan.servers) :],
@@ -154,7 +159,7 @@ class WorkloadRun:
         with suppress(_Over):
             for failure in steps.run("setup", self.plan.setup, self._wait):
                 raise failure
-            self._start_servers()
+            self._start_servers(steps)
             self.phase, self._under_way_at = Phase.RUNNING, time.monotonic()
             for server in self._servers:
                 server.recorder.phase = ServerPhase.LOADED if self._clients else ServerPhase.READY
@@ -163,13 +168,18 @@ class WorkloadRun:
         if not self._abort_reason and self._waiter.signal is None:
             self._hooks.before_stop()
 
-    def _start_servers(self) -> None:
+    def _work_done(self) -> int | None:
+        return sum([counter.done for counter in self._counters]) if self._under_way_at != NEVER else None
+
+    def _start_servers(self, steps: Steps) -> None:
         for server in self._servers:
             self.phase, self._starting = Phase.STARTING, server.plan.name
             server.start()
             server.locate(self._wait)
             if server.plan.ready:
                 await_ready(server, server.plan.ready, self._workspace, self._wait)
+            for failure in steps.run("prepare", server.plan.prepare, self._wait, server.plan):
+                raise failure
 
     def _run_clients(self) -> None:
         clock = self.clock
@@ -194,7 +204,10 @@ class WorkloadRun:
             client.start()
         for client in self._clients:
             client.locate(self._wait)
-        self._wait(lambda: not any(client.is_running for client in self._clients))
+        if awaited := [client for client in self._clients if not client.plan.is_endless_load]:
+            self._wait(lambda: not any(client.is_running for client in awaited))
+        else:
+            self._wait(lambda: self.clock and self.clock.is_done)
 
     def _await_last_marker(self, clock: RoundClock) -> None:
         """A server may print it just after its clients have left."""
@@ -281,6 +294,9 @@ class WorkloadRun:
             self._under_way_s = round(time.monotonic() - self._under_way_at, 3)
         self.phase = Phase.STOPPING
         hurried = self._abort_reason or self._waiter.signal is not None
+        for process in self.processes:
+            if process.counter:
+                process.counter.finish()
         self._sampler.close(last_sample=self._waiter.signal is None)
         if not self.processes:
             return
@@ -289,6 +305,14 @@ class WorkloadRun:
         for group in groups:
             self._notes += stopping.stop(group, self._waiter, _RUNAWAY_GRACE_S if self._abort_reason else NEVER)
 
+        if (
+            not self._problems
+            and not self._abort_reason
+            and self._under_way_s is not None
+            and not self._hooks.is_over()
+        ):
+            for process in (process for process in self.processes if not process.error):
+                process.check_counts()
         if not self._problems:
             self._problems += filter(None, (process.error for process in self.processes))
 
@@ -324,6 +348,7 @@ class WorkloadRun:
             ending = Ending.INTERRUPTED if self._was_interrupted else Ending.BROKE
         else:
             ending = Ending.ABORTED if self._abort_reason else Ending.COMPLETED
+        done, failed = [each.done for each in self._counters], [each.failed for each in self._counters]
         duration = None if self._waiter.signal else self.plan.duration
         return self._record_so_far().replace(
             under_way_s=self._under_way_s,
@@ -334,6 +359,7 @@ class WorkloadRun:
             aborted=self._abort_reason is not None,
             duration_s=round(duration_s, 3),
             rounds=clock.completed if clock else None,
+            work=Work(done=sum(done), failed=sum(failed)) if self._counters else None,
             step_logs=steps.failed_logs,
             artifacts=artifacts,
             notes=list(map(clean, self._notes)),

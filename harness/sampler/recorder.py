@@ -36,6 +36,7 @@ class Recorder:
         has_rounds: bool = False,
         restarts: bool = False,
         is_server: bool = False,
+        work: Callable[[], int | None] | None = None,
         open_files: Sequence[str] = (),
         sources: Sequence[Source] = (),
         redact: Callable[[str], str] = str,
@@ -47,8 +48,8 @@ class Recorder:
         self.phase = ServerPhase.STARTING if is_server else None
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
         self._has_rounds, self._restarts = has_rounds, restarts
-        self._redact = redact
-        context = [SIGNALS[key].column for key in ("mappings", "cpu", *["phase"] * is_server)]
+        self._redact, self._work = redact, work
+        context = [SIGNALS[key].column for key in ("mappings", "cpu", *["phase"] * is_server, *["work"] * bool(work))]
         context += ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
         self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)], redact)
         self._members = MemberFile(path.with_suffix(MEMBERS_SUFFIX), redact)
@@ -98,6 +99,8 @@ class Recorder:
             self._machine_s = elapsed_s + _MACHINE_S
             machine = "{},{}".format(*memory_and_swap_in_use())
         context = f",{self._mappings},{cpu_us}" if self.phase is None else f",{self._mappings},{cpu_us},{self.phase}"
+        if self._work:
+            context += f",{self._work()}".replace("None", "")
         round_cell = str(round_number or "") if self._has_rounds else ""
         if self._has_rounds:
             context += f",{round_cell}"

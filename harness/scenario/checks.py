@@ -1,6 +1,6 @@
 """The `checks:` key, and how the scenario's, a workload's and a process's override each other."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,9 +16,10 @@ from harness.model.checks import (
     parse_warmup,
     with_followers,
 )
-from harness.model.signals import RESOURCES, SIGNALS
+from harness.model.errors import suggest
+from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.units import Axis, Unit, parse_count, parse_rate, parse_size
-from harness.scenario.fields import OFF, ON, SCALAR, STRING, SWITCH, Parsed, Short, Spec, Switch
+from harness.scenario.fields import OFF, ON, SCALAR, STRING, SWITCH, AnyValue, Parsed, Short, Spec, Switch, validate
 from harness.scenario.nodes import Node, Table, table_at, text_at
 from harness.scenario.scope import Scope
 
@@ -67,7 +68,7 @@ class SizeRules(Spec):
         None, description="Fails when the maximum of the whole run exceeds this."
     )
     growth: Annotated[Growth, Parsed(partial(_parse_growth, unit="bytes"), (None, None), SWITCH)] = Field(
-        None, description="on, off, or the rate to allow: 5MB/h, 100KB/round."
+        None, description="on, off, or the rate to allow: 5MB/h, 100KB/round, 200B/request."
     )
 
 
@@ -87,9 +88,11 @@ class ChecksSpec(Spec):
     open_files: dict[str, Annotated[float | Off, _or_off(parse_count)]] = Field(
         {}, description="For each pattern, the most matching regular files that may be open at once."
     )
+    # Only the process that has a gauge knows its unit, so these are validated there.
+    gauges: dict[str, AnyValue] = Field({}, description="For each gauge, its rules as for a resource; or off.")
 
 
-_RULES_BY_UNIT = {"bytes": SizeRules, "count": CountRules}
+_RULES_BY_UNIT: dict[Unit, type[SizeRules]] = {"bytes": SizeRules, "count": CountRules}
 _RESOURCE_KEYS: dict[str, Any] = {
     key: (
         Annotated[_RULES_BY_UNIT[SIGNALS[key].unit] | None, _SWITCHED],
@@ -105,21 +108,28 @@ Layer = tuple[Origin, ChecksSpec | None]
 _Rules = dict[tuple[str, str], Rule]
 
 
-def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
+def resolve_checks(layers: Iterable[Layer], scope: Scope, gauges: Sequence[Signal] = ()) -> Checks:
     """The outermost layer comes first."""
     warmup = Warmup()
-    rules: _Rules = {(rule.resource, rule.name): rule for rule in DEFAULT_RULES}
+    units = {gauge.key: gauge.unit for gauge in gauges}
+    defaults = [*DEFAULT_RULES, *(Rule(resource=name, name="growth") for name in units)]
+    rules: _Rules = {(rule.resource, rule.name): rule for rule in defaults}
     for origin, spec in layers:
         if spec is None:
             continue
         if not spec.enabled:
             rules.clear()
         elif spec.has("enabled"):
-            rules = {(rule.resource, rule.name): rule for rule in DEFAULT_RULES} | rules
+            rules = {(rule.resource, rule.name): rule for rule in defaults} | rules
         warmup = spec.warmup or warmup
         for resource in RESOURCES:
             if written := getattr(spec, resource):
                 _override(rules, resource, written, origin, scope)
+        for name, node in spec.gauges.items():
+            if name in units and (written := validate(_RULES_BY_UNIT[units[name]], _switched(node), scope)):
+                _override(rules, str(name), written, origin, scope)
+            elif name not in units and origin == "process":
+                scope.report(node, f'this process has no gauge "{name}" under `gauges:`; {suggest(name, units)}')
         for pattern, most in spec.open_files.items():
             rules.pop(("fds", f"open_files {pattern}"), None)
             if not pattern or not pattern.isprintable():
@@ -128,7 +138,9 @@ def resolve_checks(layers: Iterable[Layer], scope: Scope) -> Checks:
                 rule = Rule(resource="fds", name="open_files", limit=most, pattern=str(pattern), origin=origin)
                 rules["fds", f"open_files {pattern}"] = rule
     order = ("mean_max", "peak", "growth", "open_files")
-    ranked = sorted(rules.values(), key=lambda rule: (RESOURCES.index(rule.resource), order.index(rule.name)))
+    resources = [*RESOURCES, *units]
+    ranked = sorted(rules.values(), key=lambda rule: (resources.index(rule.resource), order.index(rule.name)))
+    ranked = [rule if rule.resource in SIGNALS else rule.replace(unit=units[rule.resource]) for rule in ranked]
     return Checks(warmup=warmup, rules=with_followers(ranked))
 
 

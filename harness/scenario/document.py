@@ -113,6 +113,7 @@ class _Converter:
         node: Node
         if isinstance(source, yaml.ScalarNode):
             node = Text(source.value.translate(_RESTORE))
+            node.is_quoted = bool(source.style)
         elif isinstance(source, yaml.SequenceNode):
             node = Items(self.convert(item, depth + 1) for item in source.value)
         else:

@@ -106,6 +106,13 @@ class Raw(_Annotation):
         return value
 
 
+class _Anything(_Annotation):
+    schema: JsonSchema = {}  # noqa: RUF012
+
+    def validate(self, value: Any, info: ValidationInfo) -> Any:
+        return value
+
+
 @dataclass(eq=False)
 class Short:
     """Also accepts a short form, which `lengthen` rewrites as the long one."""
@@ -243,5 +250,6 @@ Seconds = Annotated[float, Parsed(parse_positive_duration, float("nan"), STRING)
 Size = Annotated[float, Parsed(parse_size, 0, STRING)]
 Regex = Annotated[re.Pattern[str], Parsed(parse_regex, re.compile("x"), STRING)]
 StopSignal = Annotated[Signals, Parsed(_parse_signal, Signals.SIGTERM, WHOLE)]
+AnyValue = Annotated[Node, _Anything()]
 RawText = Annotated[Text, Raw(SCALAR)]
 RawCommand = Annotated[Text | Items, Raw(COMMAND, words=True)]

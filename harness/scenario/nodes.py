@@ -13,7 +13,7 @@ class Node:
 
 
 class Text(Node, str):
-    pass
+    is_quoted = False
 
 
 class Items(Node, list[Node]):

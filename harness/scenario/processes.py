@@ -2,22 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from urllib.parse import urlsplit
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from harness.model.checks import Checks
 from harness.model.launchers import launcher_in
-from harness.model.plan import ProcessPlan, Ready, Stop
+from harness.model.plan import ProcessPlan, Ready, StepPlan, Stop, load_client
 from harness.model.template import Command, Template
+from harness.model.work import Gauge
 from harness.scenario.checks import Layer, resolve_checks
 from harness.scenario.commands import parse_command
 from harness.scenario.fields import parse_regex
-from harness.scenario.nodes import Text
+from harness.scenario.files import plan_files
+from harness.scenario.nodes import Text, text_at
 from harness.scenario.scope import Scope
-from harness.scenario.spec import ClientSpec, ReadySpec, ServerSpec, StopSpec
+from harness.scenario.spec import ClientSpec, ProcessSpec, ReadySpec, ServerSpec, StepSpec, StopSpec
+from harness.scenario.work import check_url, plan_gauges, plan_http, plan_work
+from harness.scenario.work_spec import HttpSpec
 
 
-def plan_replicas(spec: ClientSpec, layers: list[Layer], scope: Scope) -> list[ProcessPlan]:
+def plan_replicas(spec: ProcessSpec, layers: list[Layer], scope: Scope) -> list[ProcessPlan]:
     if spec.replicas is None:
         return [_plan(spec, spec.name, layers, scope)]
     numbers = range(1, spec.replicas + 1)
@@ -31,13 +35,22 @@ def plan_env(env: Mapping[str, Text], scope: Scope) -> dict[str, Template]:
     return {str(name): scope.template(value) for name, value in env.items()}
 
 
-def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> ProcessPlan:
-    ready = spec.ready if isinstance(spec, ServerSpec) else None
+def _plan(spec: ProcessSpec, name: str, layers: list[Layer], scope: Scope) -> ProcessPlan:
+    scope = replace(scope, process=name)
+    if isinstance(spec, ClientSpec) and spec.http:
+        return _plan_load(spec, spec.http, name, scope)
+    if spec.command is None:
+        scope.report(
+            spec.at(), '"command" is missing; add it' + (", or `http:`" if isinstance(spec, ClientSpec) else "")
+        )
+    server = spec if isinstance(spec, ServerSpec) else None
+    ready = server.ready if server else None
+    gauges = plan_gauges(spec.gauges, shell=spec.shell, has_pprof=spec.pprof is not None, scope=scope)
     plan = ProcessPlan(
         name=name,
         role="server" if isinstance(spec, ServerSpec) else "client",
-        command=parse_command(spec.command, spec.shell, scope),
-        checks=_checks(spec, layers, scope),
+        command=parse_command(text_at("x", spec.at()) if spec.command is None else spec.command, spec.shell, scope),
+        checks=_checks(spec, layers, gauges, scope),
         cwd=None if spec.cwd is None else scope.template(spec.cwd),
         env=plan_env(spec.env, scope),
         ready=None if ready is None else _ready(ready, spec.shell, scope),
@@ -46,6 +59,11 @@ def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> Pro
         tree=spec.tree,
         exit_codes=tuple(spec.exit_codes),
         sampler=spec.sampler,
+        work=plan_work(spec.work, scope) if spec.work else None,
+        gauges=gauges,
+        user=spec.user,
+        files=plan_files(spec.files, scope),
+        prepare=plan_steps(server.prepare if server else [], scope, shell=spec.shell),
         replica_of=None if spec.replicas is None else spec.name,
         heap=spec.heap,
         pprof=_pprof(spec, scope),
@@ -54,13 +72,13 @@ def _plan(spec: ClientSpec, name: str, layers: list[Layer], scope: Scope) -> Pro
     return plan
 
 
-def _checks(spec: ClientSpec, layers: list[Layer], scope: Scope) -> Checks:
-    checks = resolve_checks([*layers, ("process", spec.checks)], scope)
+def _checks(spec: ProcessSpec, layers: list[Layer], gauges: Sequence[Gauge], scope: Scope) -> Checks:
+    checks = resolve_checks([*layers, ("process", spec.checks)], scope, [gauge.signal for gauge in gauges])
     rules = [rule for rule in checks.rules if spec.pprof or (rule.resource, rule.origin) != ("goroutines", "default")]
     return checks.replace(rules=tuple(rules))
 
 
-def _pprof(spec: ClientSpec, scope: Scope) -> Template | None:
+def _pprof(spec: ProcessSpec, scope: Scope) -> Template | None:
     if spec.pprof is None:
         return None
     if not re.fullmatch(
@@ -70,7 +88,20 @@ def _pprof(spec: ClientSpec, scope: Scope) -> Template | None:
     return url
 
 
-def _refuse_wrong_process(spec: ClientSpec, plan: ProcessPlan, scope: Scope) -> None:
+def _plan_load(spec: ClientSpec, http: HttpSpec, name: str, scope: Scope) -> ProcessPlan:
+    """It is ours, so it is not checked."""
+    for key in spec.model_fields_set - {"name", "http", "replicas", "env"}:
+        if key != "checks" or not spec.checks or spec.checks.enabled:
+            scope.report(spec.at(key), f"an `http:` client is the harness's own program; remove its {key}")
+    return load_client(name, plan_http(http, scope), plan_env(spec.env, scope))
+
+
+def plan_steps(steps: Sequence[StepSpec], scope: Scope, *, shell: bool = False) -> tuple[StepPlan, ...]:
+    commands = ((parse_command(step.command, step.shell or shell, scope), step.user) for step in steps)
+    return tuple(StepPlan(command.words, command.shell, user) for command, user in commands)
+
+
+def _refuse_wrong_process(spec: ProcessSpec, plan: ProcessPlan, scope: Scope) -> None:
     """Each of these would measure something other than the program, and pass."""
     if plan.sampler == "massif" and (plan.command.shell or spec.pid):
         scope.report(spec.at("sampler"), "massif would measure the shell or launcher; run the program directly")
@@ -109,9 +140,9 @@ def _check_target(kind: str, target: str) -> None:
     if kind == "log":
         parse_regex(target)
     elif kind == "http":
-        url = urlsplit(target)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in target:
-            raise ValueError(f'"{target}" is not a URL; write for example http://127.0.0.1:8000/ready')
+        check_url(target)
+        if " " in target:
+            raise ValueError(f'"{target}" is not a URL; write each space as %20')
     elif not re.fullmatch(r"(?:[^\s/]+:)?[0-9]{1,5}", target) or not 0 < int(target.rpartition(":")[2]) < 2**16:
         raise ValueError(f'"{target}" is not an address; write HOST:PORT or a PORT, such as 127.0.0.1:8000')
 
@@ -122,7 +153,7 @@ def _stop(spec: StopSpec, shell: bool, scope: Scope) -> Stop:
     return Stop(spec.signal, spec.grace, None if spec.command is None else parse_command(spec.command, shell, scope))
 
 
-def _pid(spec: ClientSpec, scope: Scope) -> Template | Command | None:
+def _pid(spec: ProcessSpec, scope: Scope) -> Template | Command | None:
     if spec.pid is None:
         return None
     if spec.pid.file is not None and spec.pid.command is None:

@@ -16,6 +16,8 @@ NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 _ONLY_WITH = {
     "replica": "in the command, env or probes of a process that has replicas",
+    "n": "in the requests of an `http:` client",
+    "key": "in the requests of an `http:` client",
     "rounds": "in a workload that has a count of rounds",
     "round": "in the clients of a workload whose rounds have no marker",
 }
@@ -27,6 +29,7 @@ class Scope:
     # Text from the file may hold slots itself; a plain str is taken as it is; None is filled when the workload runs.
     names: Mapping[str, str | None] = field(default_factory=dict)
     needs_env: bool = True  # a workload that will not run may name variables that are not set
+    process: str | None = None  # whose keys these are
     used: set[Slot] = field(default_factory=set)
 
     def add(self, names: Mapping[str, str | None]) -> "Scope":
@@ -89,6 +92,10 @@ class Scope:
             if key not in os.environ and self.needs_env:
                 self.report(text, f"the environment variable {key} is not set; set it, or use a var with a default")
             return [Slot(name, os.environ.get(key))]
+        elif group == "own_ports" and NAME.fullmatch(key):
+            if self.process is None:
+                self.report(text, f"${{{{ {name} }}}} works only within a server or client; write ports.{key} here")
+            return [Slot(f"{name}/{self.process}")]
         elif name in _ONLY_WITH:
             self.report(text, f"${{{{ {name} }}}} works only {_ONLY_WITH[name]}; remove it here")
         elif name not in ("workdir", "artifacts") and not (group == "ports" and NAME.fullmatch(key)):
@@ -100,4 +107,6 @@ class Scope:
         if group in ("vars", "matrix"):
             advice = suggest(name, [known for known in self.names if known.startswith(f"{group}.")])
             return advice if advice.startswith("did") else f"add {key} under `{group}:` ({advice})"
-        return suggest(name, [*self.names, "python", "workdir", "artifacts", "ports.NAME", "env.NAME"])
+        return suggest(
+            name, [*self.names, "python", "workdir", "artifacts", "ports.NAME", "own_ports.NAME", "env.NAME"]
+        )

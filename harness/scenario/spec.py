@@ -38,6 +38,7 @@ from harness.scenario.fields import (
 )
 from harness.scenario.known import KnownSpec
 from harness.scenario.nodes import Node, Table, table_at
+from harness.scenario.work_spec import GaugeSpec, HttpSpec, WorkSpec
 
 
 def _parse_skip(text: str) -> str:
@@ -86,9 +87,18 @@ class PidSpec(Spec):
     command: RawCommand | None = Field(None, description="A command that prints it.")
 
 
-class ClientSpec(Spec):
+class StepSpec(Spec):
+    command: RawCommand = Field(description="Must exit 0.")
+    shell: Switch = Field(False, description="Run it with /bin/sh.")
+    user: Name | None = Field(None, description="Run it as this user.")
+
+
+Steps = Annotated[list[Annotated[StepSpec, short_for("command", schema=COMMAND)]], one_or_many()]
+
+
+class ProcessSpec(Spec):
     name: Name = Field(description="Unique within the workload.")
-    command: RawCommand = Field(description="Split into words first and filled in afterwards, or a list of words.")
+    command: RawCommand | None = Field(None, description="A line that is split into words, or a list of words.")
     shell: Switch = Field(False, description="Run the commands of this process with /bin/sh.")
     cwd: RawText | None = Field(None, description="Default: the folder of the file that declares it.")
     env: dict[str, RawText] = Field({}, description="Added to the environment.")
@@ -106,10 +116,19 @@ class ClientSpec(Spec):
         "auto", description="auto, on or off: measure the live heap of a JVM or Node, and with on of Python too."
     )
     pprof: RawText | None = Field(None, description="The URL of a Go program's /debug/pprof.")
+    user: Name | None = Field(None, description="Runs as this user, who can then use the scratch folder.")
+    files: dict[str, RawText] = Field({}, description="For each name in the scratch folder, a file to fill in.")
+    work: WorkSpec | None = Field(None, description="How to count the work that it does.")
+    gauges: dict[str, GaugeSpec] = Field({}, description="Figures of its own, which are judged like any resource.")
     checks: ChecksField = Field(None, description="Overrides the workload's, key by key; or off.")
 
 
-class ServerSpec(ClientSpec):
+class ClientSpec(ProcessSpec):
+    http: Annotated[HttpSpec | None, short_for("url")] = Field(None, description="A load, in place of a command.")
+
+
+class ServerSpec(ProcessSpec):
+    prepare: Steps = Field([], description="Commands to run once it is ready, before the clients. Not judged.")
     ready: ReadySpec | None = Field(None, description="What comes after this server waits for this probe.")
 
 
@@ -129,19 +148,11 @@ class DurationSpec(Spec):
         return self._source["min"] is not self._source["max"]
 
 
-class StepSpec(Spec):
-    command: RawCommand = Field(description="Must exit 0.")
-    shell: Switch = Field(False, description="Run it with /bin/sh.")
-
-
 class ExpectSpec(Spec):
     status: Annotated[Literal["fail", "pass"], choice("fail", "pass")] = Field(
         "fail", description="`expect: fail` is short for it."
     )
     fail: Name | None = Field(None, description="The check that must fail: PROCESS.RESOURCE.RULE.")
-
-
-Steps = Annotated[list[Annotated[StepSpec, short_for("command", schema=COMMAND)]], one_or_many()]
 
 
 class WorkloadSpec(Spec):

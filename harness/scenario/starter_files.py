@@ -10,7 +10,6 @@ WORKFLOW = Path(".github/workflows/memory-growth.yml")
 _TARGETS = {
     "weekly.yaml": SCENARIO,
     "example_server.py": SCENARIO.with_name("example_server.py"),
-    "example_client.py": SCENARIO.with_name("example_client.py"),
     "workflow.yml": WORKFLOW,
 }
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from harness.model.errors import ScenarioError, suggest
 from harness.model.plan import Duration, ProcessPlan, Rounds, WorkloadPlan
 from harness.model.record import Control, names_check
+from harness.model.template import Template
 from harness.scenario import limits
 from harness.scenario.checks import ChecksSpec, Layer
-from harness.scenario.commands import parse_command
 from harness.scenario.fields import OFF, validate
 from harness.scenario.known import plan_known
 from harness.scenario.nodes import Items, Node, Table, Text
 from harness.scenario.pitfalls import pitfalls, swallowed_by_warmup
-from harness.scenario.processes import plan_env, plan_replicas
+from harness.scenario.processes import plan_env, plan_replicas, plan_steps
 from harness.scenario.scope import NAME, Scope
 from harness.scenario.spec import WorkloadSpec
 
@@ -89,8 +89,8 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         interval_s=around.interval_s,
         duration=Duration(spec.duration.min, spec.duration.max, spec.duration.is_range) if spec.duration else None,
         rounds=_rounds(spec, list(processes), scope),
-        setup=tuple(parse_command(step.command, step.shell, scope) for step in spec.setup),
-        teardown=tuple(parse_command(step.command, step.shell, scope) for step in spec.teardown),
+        setup=plan_steps(spec.setup, scope),
+        teardown=plan_steps(spec.teardown, scope),
         env=plan_env(spec.env, scope),
         timeout_s=spec.timeout,
         abort_above_bytes=spec.abort_above,
@@ -104,12 +104,13 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         for client in [client for client in spec.clients if client.sampler == "massif"]:
             scope.report(client.at("sampler"), "massif follows one run of a program; give the rounds a marker")
     _check_limits_by_the_round(spec, plan, scope)
+    _check_work(spec, plan, scope)
     if not plan.skip and around.is_selected(name) and (swallowed := swallowed_by_warmup(plan)):
         scope.report(spec.at("duration" if spec.duration else "rounds"), swallowed)
     plan = replace(
         plan,
         known=tuple(entry for each in spec.known if (entry := plan_known(each, plan, scope))),
-        ports=tuple(sorted(slot.name for slot in scope.used if slot.name.startswith("ports."))),
+        ports=tuple(sorted(slot.name for slot in scope.used if slot.name.startswith(("ports.", "own_ports.")))),
         secrets={slot.name: slot.value for slot in scope.used if slot.is_secret and slot.value},
     )
     if plan.skip or scope.mistakes:
@@ -134,6 +135,25 @@ def _check_limits_by_the_round(spec: WorkloadSpec, plan: WorkloadPlan, scope: Sc
         if any(rule.per == "round" and rule.origin != "scenario" for rule in process.checks.rules):
             message = f'"{process.name}" has a growth limit by the round, but the workload has no rounds'
             scope.report(spec.at(), f"{message}; add `rounds:`, or give the limit by the hour")
+
+
+def _check_work(spec: WorkloadSpec, plan: WorkloadPlan, scope: Scope) -> None:
+    if plan.clients and all(client.is_endless_load for client in plan.clients) and not (spec.duration or spec.rounds):
+        scope.report(spec.at(), "its `http:` load would never end; add a duration or rounds, or give the load a count")
+    for process in () if plan.counts_work else plan.processes:
+        if any(rule.per == "request" and rule.origin != "scenario" for rule in process.checks.rules):
+            message = f'"{process.name}" has a growth limit by the request, but nothing counts requests'
+            scope.report(spec.at(), f"{message}; add an `http:` client, or `work:` to a client")
+    gauges = [gauge.name for process in plan.processes for gauge in process.gauges]
+    for name, node in spec.checks.gauges.items() if spec.checks else ():
+        if name not in gauges:
+            scope.report(node, f'no process of this workload has a gauge "{name}"; {suggest(name, gauges)}')
+    written: dict[str, Template] = {}
+    for process in plan.processes:
+        for target, content in process.files:
+            if written.setdefault(target.fill({}), content) != content:
+                remedy = "put ${{ replica }} into its name" if process.replica_of else "rename one"
+                scope.report(spec.at(), f"two processes write {target!r} with different contents; {remedy}")
 
 
 def _rounds(spec: WorkloadSpec, names: list[str], scope: Scope) -> Rounds | None:

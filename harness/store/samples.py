@@ -23,6 +23,7 @@ from harness.model.columns import (
 from harness.model.errors import InputError
 from harness.model.record import ProcessRecord
 from harness.model.recording import Floats, Recording
+from harness.model.signals import gauge_in
 from harness.model.units import Axis
 
 _CHUNK_BYTES = 1 << 20
@@ -51,7 +52,8 @@ def write_samples(path: Path, recording: Recording) -> None:
     """Stores a recording that came from elsewhere."""
     count = len(recording.position)
     columns = dict.fromkeys(BASE_COLUMNS, np.full(count, _NAN))
-    columns.update({SERIES_COLUMNS.get(key, key): values for key, values in recording.series.items()})
+    names = SERIES_COLUMNS | {gauge.key: gauge.column for gauge in recording.gauges}
+    columns.update({names.get(key, key): values for key, values in recording.series.items()})
     if recording.rounds is not None:
         columns["round"] = recording.rounds
     columns[AXIS_COLUMNS[recording.axis]] = recording.position
@@ -72,7 +74,11 @@ def _read_columns(path: Path) -> dict[str, Floats]:
     known = {*AXIS_COLUMNS.values(), *SERIES_COLUMNS.values()}
     with path.open("rb") as file:
         header = next(csv.reader([file.readline().decode("utf-8", "replace")]), [])
-        wanted = [index for index, column in enumerate(header) if column in known or column.startswith(OPEN_FILES)]
+        wanted = [
+            index
+            for index, column in enumerate(header)
+            if column in known or column.startswith(OPEN_FILES) or gauge_in(column)
+        ]
         stores = [array("d") for _ in wanted]
         while chunk := file.read(_CHUNK_BYTES) + file.readline():
             lines = chunk[: chunk.rfind(b"\n") + 1].replace(b"\r", b"")
@@ -117,6 +123,8 @@ def _recording(name: str, axis: Axis, columns: dict[str, Floats]) -> Recording:
     measured = {column: values for column, values in columns.items() if not np.isnan(values).all()}
     series = {key: measured[column] for key, column in SERIES_COLUMNS.items() if column in measured}
     series.update({column: values for column, values in measured.items() if column.startswith(OPEN_FILES)})
+    gauges = tuple(filter(None, map(gauge_in, measured)))
+    series.update({gauge.key: measured[gauge.column] for gauge in gauges})
     if AXIS_COLUMNS[axis] not in measured:
         return Recording(name, np.empty(0), {}, axis)
-    return Recording(name, measured[AXIS_COLUMNS[axis]], series, axis, rounds=measured.get("round"))
+    return Recording(name, measured[AXIS_COLUMNS[axis]], series, axis, rounds=measured.get("round"), gauges=gauges)

@@ -21,6 +21,7 @@ from typing import Any, Literal
 import psutil
 
 from harness.sampler.psutil_tree import describe, is_alive
+from harness.targets.accounts import Account
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _CHUNK_BYTES = 1 << 16
@@ -38,6 +39,7 @@ class Launch:
     env: Mapping[str, str]
     # A "terminal" makes programs flush each line. A "foreground" command keeps our own input and output.
     output: Literal["pipe", "terminal", "foreground"] = "pipe"
+    account: Account | None = None  # None for our own
     if_abandoned: Sequence[str] | None = None  # run when the harness dies, for a process that is no descendant
 
 
@@ -85,6 +87,7 @@ class Supervised:
             env=dict(launch.env),
             foreground=output_end is None,
             if_abandoned=launch.if_abandoned,
+            account=launch.account.popen_arguments if launch.account else {},
         )
 
     @property

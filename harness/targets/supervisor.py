@@ -170,7 +170,9 @@ class Supervisor:
 def _spawn(argv: list[str], order: dict[str, Any]) -> int:
     """Not by posix_spawn, which has no setsid in Pythons that were built for an old glibc, such as conda's."""
     detached = not order["foreground"]
-    child = subprocess.Popen(argv, cwd=order["cwd"], env=order["env"], start_new_session=detached, close_fds=detached)
+    child = subprocess.Popen(
+        argv, cwd=order["cwd"], env=order["env"], start_new_session=detached, close_fds=detached, **order["account"]
+    )
     child.returncode = 0  # or subprocess would reap it, and its id and exit code would be lost to us
     return child.pid
 

@@ -3,14 +3,16 @@
 import os
 import shutil
 import socket
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from harness.model.names import file_name
-from harness.model.plan import ProcessPlan, WorkloadPlan
+from harness.model.plan import ProcessPlan, StepPlan, WorkloadPlan
 from harness.model.template import Command
+from harness.targets.accounts import account_of
 from harness.targets.secrets import Secrets
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Waiter
@@ -30,6 +32,25 @@ class Workspace:
         self._workdir = tempfile.mkdtemp(prefix="harness-")
         self._stems: set[str] = set()
         self.values = {"workdir": self._workdir, "artifacts": str(self._artifacts), **_free_ports(plan.ports)}
+        self._accounts = {user: account for user in plan.users if (account := account_of(user))}
+        self._open_to_users(self._workdir, str(self._artifacts))
+        for process in plan.processes:
+            for name, content in process.files:
+                self._write(Path(self._workdir, name.fill({})), content.fill(self.values))
+
+    def _open_to_users(self, *paths: str) -> None:
+        """One user gets them. Several share them, which opens them to everyone on this machine."""
+        owners = {(account.entry.pw_uid, account.entry.pw_gid) for account in self._accounts.values()}
+        for path in paths if owners else ():
+            if len(owners) == 1:
+                os.chown(path, *next(iter(owners)))
+            else:
+                os.chmod(path, os.stat(path).st_mode | (0o1777 if os.path.isdir(path) else 0o444))
+
+    def _write(self, path: Path, text: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(os.fsencode(text))
+        self._open_to_users(*(str(each) for each in (path, *path.parents) if each.is_relative_to(self._workdir)))
 
     def claim_stem(self, name: str) -> Path:
         """A path, without its suffix, for the files of `name` alone."""
@@ -43,13 +64,30 @@ class Workspace:
     def launch(self, command: Command, process: ProcessPlan | None = None) -> Launch:
         inherited = {name: value for name, value in os.environ.items() if name not in self.plan.withheld}
         written = {**self.plan.env, **(process.env if process else {})}
+        user = (command.user if isinstance(command, StepPlan) else None) or (process and process.user)
+        account = self._accounts.get(user or "")
         env = {
             **inherited,
+            **(account.env if account else {}),
             "HARNESS_ARTIFACTS": str(self._artifacts),
             **{name: template.fill(self.values) for name, template in written.items()},
         }
         cwd = self.plan.folder / (process.cwd.fill(self.values) if process and process.cwd else "")
-        return Launch(command.argv(self.values), cwd, env)
+        return Launch(command.argv(self.values), cwd, env, account=account)
+
+    def spawn(self, command: Command, process: ProcessPlan) -> subprocess.Popen[bytes]:
+        """For a command that runs so often that a supervisor for it would cost more than it does. Raises OSError."""
+        launch = self.launch(command, process)
+        return subprocess.Popen(
+            launch.argv,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            **(launch.account.popen_arguments if launch.account else {}),
+        )
 
     def close(self) -> list[str]:
         """Removes the scratch folder, and returns the artifacts."""

@@ -66,10 +66,17 @@ def serve(model: Model, port: int, leak: bool) -> None:
         disable_nagle_algorithm = True
 
         def do_GET(self) -> None:
-            self.reply(b"ready")
+            if not self.path.startswith("/infer/"):
+                self.reply(b"ready")
+                return
+            # For a client that has no batch to send: one is made up from the number in the path.
+            rows = np.random.default_rng(int(self.path.removeprefix("/infer/"))).normal(size=(16, FEATURES))
+            self.infer(rows.astype(np.float32).tobytes())
 
         def do_POST(self) -> None:
-            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.infer(self.rfile.read(int(self.headers["Content-Length"])))
+
+        def infer(self, body: bytes) -> None:
             if leak and len(recent_requests) < MOST_LEAKED_REQUESTS:
                 recent_requests.append(body)
             self.reply(model(np.frombuffer(body, np.float32).reshape(-1, FEATURES)).tobytes())

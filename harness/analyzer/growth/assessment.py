@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.analyzer.growth import tuning
 from harness.analyzer.growth.curve import Curve
+from harness.analyzer.growth.fits import fit_line
 from harness.analyzer.growth.trend import Estimate, Shape, TrendFinder
 from harness.analyzer.series import Series, rounds_per_position
 from harness.model.checks import Rule
@@ -72,9 +73,10 @@ def lengths_of(curve: Curve, series: Series, setting: Setting) -> Lengths:
 
 
 def _work_in(curve: Curve, work: Series, start: float, end: float) -> float:
-    """In the whole curve, at the pace of this part of it."""
-    before, after = np.interp([curve.position_at(start), curve.position_at(end)], work.position, work.values)
-    return float(after - before) / (end - start)
+    """In the whole curve, at the pace of this part of it. That is fitted just as the curve's rate is."""
+    places = np.linspace(start, end, tuning.BLOCKS)
+    positions = np.interp(places, np.linspace(0, 1, len(curve.position)), curve.position)
+    return fit_line(places, np.interp(positions, work.position, work.values)).rate
 
 
 class Assessor:

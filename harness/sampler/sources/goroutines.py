@@ -44,5 +44,5 @@ class GoroutineSource:
         """It keeps no connection."""
 
 
-def open_source(subject: Subject) -> GoroutineSource | None:
-    return GoroutineSource(subject.plan.pprof.fill(subject.values)) if subject.plan.pprof else None
+def open_sources(subject: Subject) -> list[GoroutineSource]:
+    return [GoroutineSource(subject.plan.pprof.fill(subject.values))] if subject.plan.pprof else []

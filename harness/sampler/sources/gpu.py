@@ -34,6 +34,6 @@ class GpuSource:
         """NVML stays open for the next workload."""
 
 
-def open_source(subject: Subject) -> GpuSource | None:
+def open_sources(subject: Subject) -> list[GpuSource]:
     gpus = Gpus.open()
-    return GpuSource(gpus) if gpus else None
+    return [GpuSource(gpus)] if gpus else []

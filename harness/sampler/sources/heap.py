@@ -208,9 +208,9 @@ def _why_not_forced(plan: ProcessPlan) -> Unseen | None:
     return None
 
 
-def open_source(subject: Subject) -> HeapSource | None:
+def open_sources(subject: Subject) -> list[HeapSource]:
     plan = subject.plan
     is_judged = not subject.restarts and any(rule.resource in ("memory", "heap") for rule in plan.checks.rules)
     if sys.platform != "linux" or plan.sampler == "massif" or not (is_judged or plan.heap == "on"):
-        return None
-    return HeapSource(plan)
+        return []
+    return [HeapSource(plan)]

@@ -1,11 +1,13 @@
 """What the recorder asks of a source."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from harness.model.plan import ProcessPlan
 from harness.model.signals import Signal
+from harness.model.template import Command
 from harness.sampler.tree import Notes, Reading, Tree
 
 
@@ -16,6 +18,8 @@ class Subject:
     plan: ProcessPlan
     values: Mapping[str, str]  # for the slots of its templates
     restarts: bool = False  # it is run anew for each round
+    # Starts a command as the process's own would be, in a session of its own, with its output and errors piped.
+    spawn: Callable[[Command], subprocess.Popen[bytes]] = field(kw_only=True)
 
 
 class Answer(NamedTuple):

@@ -2,8 +2,8 @@
 name: Example Service
 cadence: weekly
 description: |
-  A server under steady load. Neither it nor its client may keep growing after warm-up,
-  and the server's maximum must stay within 50 MB of its mean.
+  A server under steady load. It must not keep growing after warm-up,
+  and its maximum must stay within 50 MB of its mean.
 
 vars:
   soak: 15s
@@ -27,8 +27,13 @@ workloads:
           memory: {mean_max: 50MB}
     clients:
       - &load
-        name: client
-        command: ${{ python }} example_client.py http://127.0.0.1:${{ ports.api }}/
+        name: load
+        # The harness sends these itself. A client can also be a command of your own, with `work:` to count it.
+        http:
+          url: http://127.0.0.1:${{ ports.api }}
+          rate: 100/s
+          requests:
+            - {name: item, path: "/items/${{ key }}"}
 
   # A control leaks on purpose. It passes only if it is caught, which shows that this setup can see a leak.
   - name: known-leak

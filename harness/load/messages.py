@@ -1,0 +1,46 @@
+"""What the harness and its load generator tell each other: an order in a file, and a tally on each line of output."""
+
+from dataclasses import dataclass, field
+
+# In a URL, a header or a body, these stand for ${{ n }} and ${{ key }}. They are from Unicode's private use area.
+N, KEY = "\uf8f3", "\uf8f4"
+TALLY_PREFIX = b"tally "
+
+
+@dataclass(frozen=True)
+class OrderedRequest:
+    name: str
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: str | None
+    file: str | None
+    weight: int
+    statuses: list[int]  # none for any 2xx
+
+
+@dataclass(frozen=True)
+class Order:
+    requests: list[OrderedRequest]
+    rate: float | None
+    concurrency: int
+    keep_alive: bool
+    timeout_s: float
+    max_failed: float
+    keys: int
+    count: int | None
+    # So that no other round or client repeats an `n`, and the keys go on where the last round left off.
+    first_n: int
+    n_step: int
+    sent_before: int
+
+
+@dataclass
+class Tally:
+    """Of one run of the generator, so far."""
+
+    done: int = 0
+    failed: int = 0
+    elapsed_s: float = 0
+    failures: dict[str, int] = field(default_factory=dict)  # by description
+    gave_up: str | None = None  # why it cannot work

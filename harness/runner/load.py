@@ -1,0 +1,141 @@
+"""The harness's side of an `http:` client: the order that it is given, and the tallies that it sends back."""
+
+import json
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from harness.load.messages import KEY, TALLY_PREFIX, N, Order, OrderedRequest, Tally
+from harness.model.plan import ProcessPlan
+from harness.model.units import format_number, plural
+from harness.model.work import HttpLoad, HttpRequest, JsonScalar, JsonValue
+from harness.runner.work import too_many_failed
+from harness.targets.supervised import Launch
+from harness.targets.workspace import Workspace
+
+_RATE_REACHED = 0.9
+_SHORTEST_RATE_S = 1.0
+_REMEDY = "Check the URL and the server's log; `status:` names the statuses to expect"
+_BARE = "\uf8f5"  # around a JSON value that is to lose its quotes
+_JSON_WORD = re.compile(rf"-?(0|[1-9]\d*|[{N}{KEY}])(\.\d+)?([eE][-+]?\d+)?|true|false|null")
+
+
+class LoadCounter:
+    """Through all of its rounds."""
+
+    def __init__(self, plan: ProcessPlan, http: HttpLoad, workspace: Workspace) -> None:
+        self._plan, self._http, self._workspace = plan, http, workspace
+        self._earlier = self._tally = Tally()
+        self._open_line = b""
+
+    @property
+    def done(self) -> int:
+        return self._earlier.done + self._tally.done
+
+    @property
+    def failed(self) -> int:
+        return self._earlier.failed + self._tally.failed
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._tally.gave_up is not None
+
+    def launch(self, launch: Launch) -> Launch:
+        """Of its next run. Raises OSError."""
+        self._earlier, self._tally = self._whole(), Tally()
+        http, loads = self._http, [each.name for each in self._workspace.plan.clients if each.http]
+        sent = self._earlier.done + self._earlier.failed
+        values = {**self._workspace.values, "n": N, "key": KEY}
+        order = Order(
+            requests=[_ordered(request, values, launch.cwd) for request in http.requests],
+            **{name: getattr(http, name) for name in ("rate", "concurrency", "keep_alive", "timeout_s", "max_failed")},
+            keys=http.keys,
+            count=http.count,
+            first_n=1 + loads.index(self._plan.name) + sent * len(loads),
+            n_step=len(loads),
+            sent_before=sent,
+        )
+        # In a file, because a header may hold a secret, and everyone can read a command line.
+        path = Path(values["workdir"], f".load-{loads.index(self._plan.name)}.json")
+        path.unlink(missing_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            json.dump(asdict(order), file)
+        # Not with the workload's PYTHONPATH or folder, which are its program's.
+        package = str(Path(__file__).parents[2])
+        env = {name: value for name, value in launch.env.items() if not name.startswith(("PYTHON", "LD_PRELOAD"))}
+        return replace(
+            launch, argv=[sys.executable, "-P", "-m", "harness.load", str(path)], env=env | {"PYTHONPATH": package}
+        )
+
+    def take_output(self, data: bytes) -> bytes:
+        """What is left of it for the log."""
+        *lines, self._open_line = (self._open_line + data).split(b"\n")
+        for line in (line for line in lines if line.startswith(TALLY_PREFIX)):
+            self._tally = Tally(**json.loads(line.removeprefix(TALLY_PREFIX)))
+        if self.has_given_up:
+            self._workspace.waiter.wake()
+        return b"".join(line + b"\n" for line in lines if not line.startswith(TALLY_PREFIX))
+
+    def finish(self) -> None:
+        """Its last tally comes with its output."""
+
+    def problem(self) -> str | None:
+        whole = self._whole()
+        commonest = ""
+        for failure, count in Counter(whole.failures).most_common(1):
+            commonest = f". The commonest failure ({plural(count, 'time')}): {failure}"
+        if self._tally.gave_up:
+            return f"gave up on its requests, since {self._tally.gave_up}{commonest}. {_REMEDY}"
+        if excess := too_many_failed(whole.done, whole.failed, self._http.max_failed):
+            return f"{excess}{commonest}. {_REMEDY}"
+        return None if whole.done else f"did no work: no request succeeded{commonest}. {_REMEDY}"
+
+    def notes(self) -> list[str]:
+        whole, wanted = self._whole(), self._http.rate
+        notes = []
+        if wanted and whole.elapsed_s >= _SHORTEST_RATE_S:
+            reached = (whole.done + whole.failed + 1) / whole.elapsed_s
+            if reached < _RATE_REACHED * wanted:
+                notes.append(
+                    f"It reached only {format_number(reached)} of the {format_number(wanted)} requests a second that "
+                    "were asked for. Raise `concurrency` if the server has room, or lower `rate`."
+                )
+        if whole.failed and not self.problem():
+            (failure, _), *_ = Counter(whole.failures).most_common(1)
+            notes.append(f"{whole.failed:,} of {whole.done + whole.failed:,} requests failed; most often, {failure}.")
+        return notes
+
+    def _whole(self) -> Tally:
+        failures = Counter(self._earlier.failures) + Counter(self._tally.failures)
+        return Tally(self.done, self.failed, self._earlier.elapsed_s + self._tally.elapsed_s, dict(failures))
+
+
+def _ordered(request: HttpRequest, values: Mapping[str, str], folder: Path) -> OrderedRequest:
+    headers = {name: value.fill(values) for name, value in request.headers.items()}
+    body = request.body.fill(values) if request.body else None
+    if request.json is not None:
+        headers.setdefault("Content-Type", "application/json")
+        body = (
+            json.dumps(_filled(request.json, values), ensure_ascii=False)
+            .replace(f'"{_BARE}', "")
+            .replace(f'{_BARE}"', "")
+        )
+    file = str(folder / request.file.fill(values)) if request.file else None
+    url, statuses = request.url.fill(values), list(request.statuses)
+    return OrderedRequest(request.label, request.method, url, headers, body, file, request.weight, statuses)
+
+
+def _filled(value: JsonValue, values: Mapping[str, str]) -> Any:
+    if isinstance(value, JsonScalar):
+        text = value.text.fill(values)
+        return (
+            f"{_BARE}{text or 'null'}{_BARE}" if not value.is_quoted and _JSON_WORD.fullmatch(text or "null") else text
+        )
+    if isinstance(value, tuple):
+        return [_filled(item, values) for item in value]
+    return {key: _filled(item, values) for key, item in value.items()}
