@@ -44,7 +44,7 @@ def test_replicas_may_connect_to_one_server(load):
     assert load(f'servers: [{{name: s, command: "s ${{{{ ports.p }}}}"}}, {REPLICAS}], {CLIENT}').warnings == []
 
 
-SERVER = 'duration: 1m, servers: [{name: s, command: s, %s}]'
+SERVER = "duration: 1m, servers: [{name: s, command: s, %s}]"
 
 
 @pytest.mark.parametrize(
