@@ -181,7 +181,7 @@ def _against(usual: Sequence[_Sighting], this: _Sighting) -> Contrast | None:
         for measure in this.magnitudes
         if (values := [each.magnitudes[measure] for each in usual if measure in each.magnitudes])
     }
-    return contrast(sizes, this.magnitudes, same_settings=usual[-1].settings == this.settings)
+    return contrast(sizes, this.magnitudes)
 
 
 def _outgrown(before: _Sighting, this: _Sighting) -> Contrast | None:

@@ -126,7 +126,7 @@ def _is_good(verdict: Verdict) -> bool:
 
 
 def _worsening(before: Verdict, now: Verdict) -> Contrast | None:
-    found = contrast(before.magnitudes, now.magnitudes, same_settings=before.workload.settings == now.workload.settings)
+    found = contrast(before.magnitudes, now.magnitudes)
     was_known = before.check and before.check.known
     has_outgrown = was_known and now.check and now.check.lapse and now.check.lapse.cause == "worse"
     return found if found and (found.is_worse or (has_outgrown and found.after > found.before)) else None

@@ -57,7 +57,7 @@ class Contrast(NamedTuple):
         return f"from {spell(signal, self.measure, self.before)} to {spell(signal, self.measure, self.after)}"
 
 
-def contrast(before: Magnitudes, after: Magnitudes, *, same_settings: bool) -> Contrast | None:
-    """By the best measure that both have. An amount grows with the length of a run, so it needs the same settings."""
-    shared = (measure for measure in after if measure in before and (same_settings or measure != AMOUNT))
+def contrast(before: Magnitudes, after: Magnitudes) -> Contrast | None:
+    """By the best measure that both have."""
+    shared = (measure for measure in after if measure in before)
     return next((Contrast(measure, before[measure], after[measure]) for measure in shared), None)

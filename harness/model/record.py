@@ -118,6 +118,7 @@ class ProcessRecord(Frozen):
     restarts_each_round: bool = False
     kind: str | None = None  # of a file's series: what its replicas and successors share
     began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
+    rounding_bytes: float | None = None  # of a file's series: the step of its sizes, where that is coarse
     applied: Checks = Checks()
     collections: Collections | None = None
     programs: dict[str, float] = {}  # for each program that was seen in its tree, the share of the time

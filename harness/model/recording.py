@@ -32,6 +32,7 @@ class Recording:
     members: tuple["Recording", ...] = ()
     # Likewise each process whose live heap was measured, with the series "heap" and "outside_heap".
     heaps: tuple["Recording", ...] = ()
+    rounding_bytes: float | None = None  # the step in which a file gives its sizes, where that is coarse
     gauges: tuple[Signal, ...] = ()  # the series that are a user's gauges
     notes: tuple[str, ...] = field(default=())  # what a reader should know about how it was measured or read
     # What the series of one workload share, such as a pod's deployment or a command's name. None when it is unknown.

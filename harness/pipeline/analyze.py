@@ -75,6 +75,7 @@ def store_recordings(recordings: list[Recording], checks: Checks, folder: Path) 
             axis=recording.axis,
             kind=recording.kind,
             began=recording.began,
+            rounding_bytes=recording.rounding_bytes,
             applied=_for_recording(checks, recording),
             notes=list(recording.notes),
         )

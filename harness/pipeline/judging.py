@@ -51,7 +51,13 @@ def _judge_process(
         recording = Recording(record.name, np.empty(0), {})
     recording = _with_all_work(recording, workload.work)
     machine_memory = machine.memory_bytes if machine else None
-    judgement = judge(recording, record.applied, machine_memory_bytes=machine_memory, programs=record.programs)
+    judgement = judge(
+        recording,
+        record.applied,
+        machine_memory_bytes=machine_memory,
+        programs=record.programs,
+        floor=record.rounding_bytes,
+    )
     process = process.replace(
         stats=judgement.stats,
         checks=judgement.checks,

@@ -186,7 +186,7 @@ def _row(pair: Pair, newly_fails: bool) -> PairRow:
         next((magnitudes_of(check) for check in checks if check.rule == "growth"), {})
         for checks in (_checks(pair.base), failures)
     )
-    how = contrast(before, after, same_settings=True)
+    how = contrast(before, after)
     return PairRow(
         pair,
         word="worse" if pair.risen or newly_fails else word,

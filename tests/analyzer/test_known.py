@@ -135,3 +135,18 @@ def test_a_bad_entry_is_named_with_its_line(tmp_path, changes, words):
     (tmp_path / "known.yaml").write_text(f"# Leaks\n- {flow(**{'workload': 'shop'} | changes)}\n")
     with pytest.raises(ScenarioError, match=f"known.yaml:2: .*{words}"):
         load_plan(tmp_path / "s.yaml", known=tmp_path / "known.yaml")
+
+
+def test_an_entry_may_be_by_the_request_or_for_a_gauge(tmp_path):
+    entries = [flow(up_to="200B/request"), flow(check="api.sessions.growth", up_to="10/h")]
+    server = "{name: api, command: api, gauges: {sessions: {command: count}}}"
+    load = "{name: load, http: 'http://127.0.0.1:1/'}"
+    (tmp_path / "s.yaml").write_text(
+        f"workloads: [{{name: serve, duration: 1m, servers: [{server}], clients: [{load}],\n"
+        f"  known: [{', '.join(entries)}]}}]"
+    )
+    by_request, gauge = load_plan(tmp_path / "s.yaml").workloads[0].known
+    assert (by_request.limit, by_request.per, gauge.limit * 3600) == (200, "request", 10)
+    entry = by_request.replace(check="server.memory.growth")
+    runs = [concluded(leaking(9000, check={"rate_per_request": rate}), known=[entry]) for rate in (190, 210)]
+    assert [each.exit_code for each in runs] == [0, 1]

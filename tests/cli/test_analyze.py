@@ -107,3 +107,14 @@ def test_a_warmup_as_long_as_the_recording_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("time_s,memory_bytes\n" + "".join(f"{row},1000\n" for row in range(50)))
     done = invoke("analyze", tmp_path / "a.csv", "--warmup", "1m", "--out", tmp_path / "out")
     assert done.code == 2 and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("gib_an_hour", "status"), [(0, "pass"), (0.04, "pass"), (0.5, "fail")])
+def test_a_pass_on_coarse_figures_has_a_bound_that_is_as_coarse(tmp_path, gib_an_hour, status):
+    rows = (
+        f"09:{n:02}:00 42 svc 20 0 12.4g {1.2 + gib_an_hour * n / 60:.1f}g 812 S 2.0 1.1 0:00.25 a\n" for n in range(60)
+    )
+    (tmp_path / "top.log").write_text("".join(rows))
+    (check,) = analyze(tmp_path, tmp_path / "top.log")[1]["processes"][0]["checks"]
+    assert check["status"] == status
+    assert status == "fail" or check["at_most"] > 0.09 * 2**30 / 3600

@@ -183,3 +183,15 @@ def test_an_error_that_became_a_failure_is_not_fixed(add):
 def test_an_error_that_became_an_abort_is_news(add):
     (change,) = [each for each in add("pass", "error", workload(status="fail", aborted=True)).changes if not each.check]
     assert (change.kind, "from an error to a failure" in change.message) == ("new", True)
+
+
+def test_a_limit_that_is_missed_by_far_more_is_worse_even_with_other_settings(add):
+    def peaking(megabytes, **fields):
+        return leaking(megabytes * 3600, check={"rule": "peak"}, **fields)
+
+    (change,) = add(peaking(500), peaking(900, settings="shorter")).changes
+    assert (change.kind, "from 500 MB to 900 MB" in change.message, "other settings" in change.message) == (
+        "worse",
+        True,
+        True,
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from harness.importers.tabular.series import (
 )
 from harness.importers.tabular.times import read_times
 from harness.model.errors import InputError
-from harness.model.recording import Floats
+from harness.model.recording import Floats, Recording
 from harness.model.signals import SIGNALS
 from harness.model.units import DAY, MB, Axis, format_duration, format_size, plural
 
@@ -89,12 +89,10 @@ def read_table(grid: Grid, hints: Hints, dialect: Dialect) -> Contents:
         for group in groups:
             _check(grid, hints, dialect, group, along, values, is_labelled=len(groups) > 1)
             name, kind = _name(grid, group, column, of_groups=len(groups) + len(wanted), of_columns=len(sizes))
-            own = notes + _on_rounding(float(np.median(steps[group.rows])))
             # A pod's column is empty before it began, and after it ended.
             rows = group.rows[np.isfinite(values[group.rows])] if len(sizes) > 1 else group.rows
-            recordings.append(
-                assemble(name, along.axis, position, series, rounds=rounds, rows=rows, notes=own, kind=kind)
-            )
+            recording = assemble(name, along.axis, position, series, rounds=rounds, rows=rows, notes=notes, kind=kind)
+            recordings.append(_with_rounding(recording, float(np.median(steps[group.rows]))))
     return Contents(recordings, _reading(grid, dialect, along, sizes, labels, taken) + left_out)
 
 
@@ -211,9 +209,14 @@ def _name(grid: Grid, group: RowGroup, column: int, *, of_groups: int, of_column
     return title, title.replace(pod[1], workload_of(pod[1])) if pod else workload_of(title)
 
 
-def _on_rounding(step: float) -> list[str]:
+def _with_rounding(recording: Recording, step: float) -> Recording:
+    if step < _COARSE_BYTES:
+        return recording
     note = f"The file rounds to steps of {format_size(step)}, so less growth than that cannot show in it."
-    return [note] if step >= _COARSE_BYTES else []
+    # The step becomes the floor of every check, so it must not meet a count.
+    return replace(
+        recording, notes=(*recording.notes, note), rounding_bytes=step if len(recording.series) == 1 else None
+    )
 
 
 def _reading(
