@@ -205,9 +205,10 @@ def test_unnamed_processes_that_take_turns_are_a_question(read, rows):
         read(table("", *rows))
 
 
-def test_one_snapshot_of_many_processes_is_no_recording(read):
+@pytest.mark.parametrize("label", ["process", "file"])
+def test_one_snapshot_of_many_processes_is_no_recording(read, label):
     with pytest.raises(InputError, match="no recording of growth"):
-        read(table("process,rss_mb", "p{n},{up}"))
+        read(table(f"{label},rss_mb", "p{n},{up}"))
 
 
 # The clock

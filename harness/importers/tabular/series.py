@@ -49,7 +49,8 @@ def label_columns(
     for column in identities + names + others:
         finer = _codes(codes, grid.cells(column))
         count = int(finer.max()) + 1
-        if count == len(values) > 2 and position is None and column not in others:
+        names_rows = column not in others or (column == 0 and grid.has_header and grid.preview(0)[0][0].isalpha())
+        if count == len(values) > 2 and position is None and names_rows:
             raise InputError(
                 f"{grid.path}: each row has another {grid.title(column)}, and none has a time, so this is no recording "
                 "of growth. If the rows do follow each other, give --series none."
