@@ -6,16 +6,20 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from harness.importers.assemble import Rows
 from harness.importers.importer import Contents
 from harness.importers.prometheus import LIFE, Labels, TimeSeries, recordings_of
 from harness.importers.prometheus_server import PrometheusServer, is_selector, step_for
 from harness.importers.source import Hints, quoted
 from harness.model.errors import HarnessError
 from harness.model.recording import Floats
-from harness.model.units import MINUTE, format_duration, plural
+from harness.model.units import HOUR, MINUTE, format_duration, plural
 
 _FEWEST_SAMPLES = 3
 _LATE_SHARE, _LATE_S = 0.1, 15 * MINUTE  # of the time asked for: the samples end too early if they do by both
+# Without start times: a process that loses this share at once, after living so long, was restarted. Collectors and
+# allocators give memory back far more often.
+_FALL, _SHORTEST_LIFE_S = 0.25, HOUR
 _PLACES = ("instance", "pod")
 
 
@@ -30,7 +34,9 @@ def read_query(
     # cAdvisor's instance is the kubelet, whose own restarts are not those of the containers.
     metric = "container_start_time_seconds" if "container_" in query else "process_start_time_seconds"
     starts = server.starts(metric, start, end)
-    lives = [life for series in found for life in _lives(series, starts)]
+    # A container that has an id gets a new one, and so a new series, when it is restarted.
+    is_blind = not starts and not all("id" in each.labels for each in found) and not server.has(metric, start, end)
+    lives = [life for each in found for life in _lives(each, _falls(each) if is_blind else _restarts(each, starts))]
     lasting = [life for life in lives if np.isfinite(life.values).sum() >= _FEWEST_SAMPLES] or lives
     contents = recordings_of(lasting, hints, server.url, query)
     first, last = min(each.times[0] for each in found), max(each.times[-1] for each in found)
@@ -43,17 +49,26 @@ def read_query(
         )
     if end - last > max(_LATE_SHARE * (end - start), _LATE_S):
         notes.append(f"The last sample is {format_duration(end - last)} old, so this says nothing of what runs now.")
-    if not starts and not all("id" in each.labels for each in found) and not server.has(metric, start, end):
+    if is_blind:
         notes.append(
-            f"The server has no {metric}, so a restart that keeps its labels cannot be seen. "
-            "A leak that restarts cut short may then pass as a sawtooth."
+            f"The server has no {metric}, so a fall of {_FALL:.0%} after an hour or more is taken for a restart. "
+            "Other restarts that keep their labels cannot be seen, and may hide a leak."
         )
     return replace(contents, reading=reading), notes
 
 
-def _lives(series: TimeSeries, starts: Sequence[tuple[Labels, Floats]]) -> Iterator[TimeSeries]:
+def _restarts(series: TimeSeries, starts: Sequence[tuple[Labels, Floats]]) -> Rows:
     own = [times for labels, times in starts if _is_of(series.labels, labels)]
-    cuts = np.unique(np.searchsorted(series.times, np.concatenate(own))) if own else np.empty(0, dtype=int)
+    return np.unique(np.searchsorted(series.times, np.concatenate([np.empty(0), *own])))
+
+
+def _falls(series: TimeSeries) -> Rows:
+    falls = np.flatnonzero(series.values[1:] < (1 - _FALL) * series.values[:-1]) + 1
+    lengths = np.diff(series.times[falls], prepend=series.times[0])
+    return falls[lengths >= _SHORTEST_LIFE_S]
+
+
+def _lives(series: TimeSeries, cuts: Rows) -> Iterator[TimeSeries]:
     cuts = cuts[(cuts > 0) & (cuts < len(series.times))]
     for number, (times, values) in enumerate(
         zip(np.split(series.times, cuts), np.split(series.values, cuts), strict=True), 1

@@ -30,6 +30,9 @@ def samples():
         for replica in (1, 2):
             labels = f'{{job="{job}",instance="{job}-{replica}:80"}}'
             yield from ((f"process_start_time_seconds{labels}", each, started(each) - 20) for each in TIMES)
+    for pod, period in (("restarted-0", DAY), ("collected-0", 1200)):
+        series = f'container_memory_rss{{pod="{pod}"}}'
+        yield from ((series, each, 2e8 + 1.2e8 * ((each - TIMES[0]) % period) / period) for each in TIMES)
     for day, suffix in enumerate(["7c9d5b6f4-x2x9k", "55f8bd7c6-bq4zt", "6d4b9c8f7-m2wvp"]):
         series = f'container_memory_working_set_bytes{{namespace="shop",pod="cart-{suffix}",container="app"}}'
         times = [each for each in TIMES if (each - TIMES[0]) // DAY == day]
@@ -85,6 +88,12 @@ def test_the_history_follows_a_deployment_through_its_pods_and_the_mail_goes_out
     assert "page cache" in cart["processes"][0]["notes"][0] and "container_start_time_seconds" in result["notes"][0]
     news = [(each["Subject"].split()[0], each["Subject"].partition(" - ")[2]) for each in inbox.messages]
     assert news == [("[FAIL]", "1 new"), ("[FAIL]", "1 still failing"), ("[ERROR]", "")]
+
+
+def test_without_start_times_a_daily_fall_is_a_restart_and_a_frequent_one_is_not(analyze):
+    _, result = analyze("container_memory_rss")
+    found = {each["name"]: (each["status"], len(each["processes"])) for each in result["workloads"]}
+    assert found == {"restarted": ("fail", 3), "collected": ("pass", 1)}
 
 
 def test_an_expression_is_read_step_by_step(analyze):
