@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SYSTEMS := triton openfl ray dask torch
+EXAMPLES := fastapi celery flower load-tools
 # A command to run the systems' tests under, such as one that cuts off the network.
 WRAPPER ?=
 
-.PHONY: demo test lint systems test-systems test-runtimes test-ci clean
+.PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-ci clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml
@@ -24,6 +25,12 @@ systems: .venv/.installed $(SYSTEMS:%=scenarios/systems/%/.venv/built)
 test-systems: systems .venv/.installed-test
 	$(WRAPPER) $(BIN)/python -m pytest -m systems $(or $(TESTS),tests/systems)
 
+examples: .venv/.installed $(EXAMPLES:%=scenarios/examples/%/.venv/built)
+
+# As root, with nginx, PostgreSQL, Redis, wrk and k6 installed.
+test-examples: examples .venv/.installed-test
+	$(WRAPPER) $(BIN)/python -m pytest -m examples $(or $(TESTS),tests/examples)
+
 test-runtimes: .venv/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m runtimes $(TESTS)
 
@@ -32,7 +39,7 @@ test-ci: .venv/.installed-emulators
 	$(BIN)/python -m pytest -m emulators $(or $(TESTS),tests/emulators)
 
 clean:
-	rm -rf scenarios/systems/*/.venv
+	rm -rf scenarios/*/*/.venv
 	rm -rf .venv .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
@@ -47,7 +54,7 @@ $(BIN)/pip:
 	@touch $@
 
 # Each system has an environment of its own, because their NumPy and protobuf pins differ.
-scenarios/systems/%/.venv/built: scenarios/systems/%/requirements.txt
+scenarios/%/.venv/built: scenarios/%/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $< $(ALSO)
 	$(FINISH)

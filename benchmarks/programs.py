@@ -46,7 +46,7 @@ def chosen(programs: list[Program], names: list[str]) -> list[Program]:
     return [each for each in wanted if not each.needs or shutil.which(each.needs)]
 
 
-def _built(name: str, *commands: list) -> Path:
+def built(name: str, *commands: list) -> Path:
     folder = BUILD / "programs" / name
     if not (folder / "built").exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -60,18 +60,18 @@ def python_with(name: str, pins: list[str]) -> Path:
     """An environment that has no memray."""
     venv = [sys.executable, "-m", "venv", "--clear", "--without-pip", "."]
     pip = [sys.executable, "-m", "pip", "--python", "bin/python", "install", "--quiet", "--disable-pip-version-check"]
-    return _built(name, venv, *([[*pip, *pins]] if pins else [])) / "bin/python"
+    return built(name, venv, *([[*pip, *pins]] if pins else [])) / "bin/python"
 
 
-def _node_project(name: str, script: Path, pins: list[str]) -> Path:
-    folder = _built(name, ["npm", "install", "--prefix", ".", "--silent", "--no-audit", "--ignore-scripts", *pins])
+def node_project(name: str, script: Path, pins: list[str]) -> Path:
+    folder = built(name, ["npm", "install", "--prefix", ".", "--silent", "--no-audit", "--ignore-scripts", *pins])
     shutil.copy(script, folder / "main.js")
     return folder
 
 
 @cache
 def _classes() -> Path:
-    return _built("java", ["javac", "--release", "17", "-d", ".", TWINS / "Twin.java", SERVERS / "Server.java"])
+    return built("java", ["javac", "--release", "17", "-d", ".", TWINS / "Twin.java", SERVERS / "Server.java"])
 
 
 def _mode(leaks: bool) -> str:
@@ -113,7 +113,7 @@ def _node_twin(kind: str, leaks: bool, seconds: int) -> dict:
 
 
 def _express(leaks: bool, seconds: int) -> dict:
-    project = _node_project("express", SERVERS / "express.js", ["express@5"])
+    project = node_project("express", SERVERS / "express.js", ["express@5"])
     return _served(["node", "main.js", PORT, _mode(leaks), 8], "/item/{k}", seconds, cwd=str(project))
 
 
@@ -121,7 +121,7 @@ def _released(case: dict, leaks: bool, seconds: int) -> dict:
     kind = "leaky" if leaks else "fixed"
     name, source = f"{case['name']}-{kind}", LEAKS / case["name"]
     if case.get("runtime") == "node":
-        return _alone("node", "main.js", seconds, cwd=str(_node_project(name, source / "workload.js", case[kind])))
+        return _alone("node", "main.js", seconds, cwd=str(node_project(name, source / "workload.js", case[kind])))
     python = python_with(name, case[kind])
     return _alone(python, "workload.py", seconds, cwd=str(source), env={"OPENBLAS_NUM_THREADS": "1"})
 

@@ -101,6 +101,10 @@ def _in_a_life(
     if seen_twice := [life for life in lives.values() if len(life) > 1]:
         life = max(seen_twice, key=len)
         yield from compare((life[(len(life) - 1) // 2], life[-1]))
+    elif growth.fit:
+        gain, where = round(growth.fit.end_value - growth.fit.start_value), str(growth.member)
+        message = f"{growth.signal.amount(gain)} more in {where}, which lived too briefly to be looked into."
+        yield Finding(resource=growth.resource, kind="member", where=where, amount=gain, message=message, member=where)
 
 
 def _in_files(snapshot: Snapshot, resource: str) -> int:

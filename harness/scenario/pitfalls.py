@@ -44,6 +44,7 @@ def _cannot_decide(plan: WorkloadPlan, process: ProcessPlan) -> str | None:
 
 def _ports(plan: WorkloadPlan) -> Iterator[str]:
     uses = Counter(slot.name for slot in slots_in(plan) if slot.name in plan.ports)
+    uses.update(slot.name for slot in slots_in(plan.env))  # every command gets these
     for port in plan.ports:
         written = f"${{{{ {port} }}}}"
         if uses[port] == 1 and port.startswith("ports."):

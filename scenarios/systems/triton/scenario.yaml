@@ -12,7 +12,8 @@ x-server: &server
   name: server
   command: >-
     .venv/bin/tritonserver --backend-directory=.venv/triton/backends --model-repository=models
-    --model-control-mode=explicit --load-model=${{ matrix.model }} --allow-metrics=false
+    --model-control-mode=explicit --load-model=${{ matrix.model }}
+    --metrics-address=127.0.0.1 --metrics-port=${{ ports.metrics }} --allow-gpu-metrics=false
     --http-address=127.0.0.1 --http-port=${{ ports.http }} --grpc-address=127.0.0.1 --grpc-port=${{ ports.grpc }}
   ready: {http: "http://127.0.0.1:${{ ports.http }}/v2/health/ready"}
   checks:
@@ -38,6 +39,10 @@ workloads:
         command: >-
           .venv/bin/perf_analyzer -m ${{ matrix.model }} -i grpc -u 127.0.0.1:${{ ports.grpc }} -b 8
           --request-rate-range 500 --measurement-interval 500 --stability-percentage 0 --max-trials 1000000
+        # perf_analyzer prints no total as it goes, but the server counts.
+        work:
+          url: http://127.0.0.1:${{ ports.metrics }}/metrics
+          metric: nv_inference_request_success
 
   - <<: *serve
     name: clients
