@@ -9,7 +9,7 @@ WRAPPER ?=
 .PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-ci clean
 
 demo: .venv/.installed
-	$(BIN)/harness run scenarios/demo.yaml
+	$(BIN)/harness run scenarios/demo.yaml --diagnose
 
 test: .venv/.installed-test
 	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(TESTS)

@@ -1,102 +1,117 @@
-"""Where `harness run --diagnose` ranks the culprit of each leak in leaks/, beside memray's own leak report.
+"""Where `harness run --diagnose` ranks the culprit of each leak, beside memray's and memlab's own reports.
 
-Usage: python benchmarks/diagnosis.py [CASE...]
+Usage: python benchmarks/diagnosis.py [--seconds 30] [--at-once 3] [--no-peers] [NAME...]
 
-Each case runs live, in an environment of its pins that is built under build/leaks/ and has no memray.
+A finding is right if it names the holder, the guilty package or the guilty line, as programs.py gives them.
+Each program runs live. One that the verdict does not catch in so short a run is run again with a `peak` that it
+must exceed, and marked with a star. The runs stay under build/diagnosis/.
 """
 
-import json
+import argparse
 import os
+import re
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import memray
+from programs import BUILD, Program, chosen, collected, memlab, others, run
 
-LEAKS = Path(__file__).resolve().with_name("leaks")
-ENVIRONMENTS = LEAKS.parent.parent / "build" / "leaks"
-SECONDS = "20"
-AT_ONCE = 3  # the workloads sleep most of the time
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
-
-
-def environment(case: dict) -> Path:
-    folder = ENVIRONMENTS / case["name"]
-    if not (folder / "built").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True)
-        if case["leaky"]:
-            pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
-            subprocess.run([*pip, "--disable-pip-version-check", *case["leaky"]], check=True)
-        (folder / "built").touch()
-    return folder
+SNAPSHOTS = """
+[0.25, 0.55, 0.85].forEach((share, number) => setTimeout(
+  () => require('v8').writeHeapSnapshot(`${process.env.FOLDER}/${number}.heapsnapshot`),
+  share * process.env.MS).unref());
+"""
 
 
-def diagnose(case: dict, venv: Path, scratch: Path) -> dict:
-    command = [str(venv / "bin/python"), "workload.py", SECONDS]
-    client = {"name": "client", "command": command, "cwd": str(LEAKS / case["name"]), "env": ONE_THREAD}
-    scenario = {"sampling": {"interval": "0.1s"}, "workloads": [{"name": case["name"], "clients": [client]}]}
-    (scratch / "scenario.yaml").write_text(json.dumps(scenario))
-    harness = [sys.executable, "-m", "harness", "run", "scenario.yaml", "--diagnose", "--out", "run"]
-    subprocess.run(harness, cwd=scratch, capture_output=True)
-    return json.loads((scratch / "run/result.json").read_text())["workloads"][0]["processes"][0]
+def rank_of(program: Program, texts: list[str]) -> int | None:
+    return next((rank for rank, text in enumerate(texts, 1) if any(each in text for each in program.culprits)), None)
 
 
-def is_guilty(finding: dict, case: dict) -> bool:
-    if "pattern" in case:
-        return case["pattern"] in finding["where"]
-    if "line" in case:
-        return case["line"] in (finding["source_line"] or "")
-    return (finding["owner"] or "").lower() == case["leaky"][0].replace("==", " ").lower()
+def memrays_rank(program: Program, client: dict, folder: Path, guilty: dict) -> int | None:
+    """That of the guilty finding's line, among those that hold memory at the end of a plain `memray run`.
 
-
-def memrays_rank(case: dict, venv: Path, scratch: Path, guilty: dict) -> int | None:
-    """The culprit's, among the lines that hold memory at the end of a plain `memray run`.
-
-    An extension has no line there, so the Python line that called it counts.
+    It names no holder, and an extension has no line there, so the Python line that called it counts.
     """
-    capture, packages = scratch / "plain.bin", next(venv.glob("lib/*/site-packages"))
-    run = [sys.executable, "-m", "memray", "run", "--trace-python-allocators", "-o", capture, "workload.py", SECONDS]
-    env = {**os.environ, **ONE_THREAD, "PYTHONPATH": str(packages)}
-    subprocess.run(run, cwd=LEAKS / case["name"], env=env, capture_output=True, check=True)
-    held: Counter[str] = Counter()
+    python, *words = client["command"]
+    packages, capture = next(Path(python).parents[1].glob("lib/*/site-packages")), folder / "plain.bin"
+    command = [sys.executable, "-m", "memray", "run", "--force", "--trace-python-allocators", "-o", capture, *words]
+    env = {**os.environ, **client.get("env", {}), "PYTHONPATH": str(packages)}
+    subprocess.run(command, cwd=client["cwd"], env=env, capture_output=True, check=True)
+    held = Counter()
     for record in memray.FileReader(capture).get_leaked_allocation_records():
         for _, file, line in record.stack_trace(1):
             held[f"{Path(file).name}:{line}"] += record.size
+    capture.unlink()
     lines = [line for line, _ in held.most_common()]
-    line = Path(guilty["where"].split(" in ")[0]).name
+    line = Path((guilty["allocated_at"] or guilty["where"]).split(" in ")[0]).name
     return lines.index(line) + 1 if line in lines else None
 
 
-def score(name: str) -> tuple[str, tuple[int | None, int | None] | None]:
-    """A row of the table, and for a memory leak the two ranks."""
-    case = json.loads((LEAKS / name / "case.json").read_text())
-    venv, is_memory = environment(case), case["resource"] == "memory"
-    with tempfile.TemporaryDirectory() as scratch:
-        process = diagnose(case, venv, Path(scratch))
-        findings = [finding for finding in process["findings"] if finding["resource"] == case["resource"]]
-        rank = next((rank for rank, finding in enumerate(findings, 1) if is_guilty(finding, case)), None)
-        theirs = memrays_rank(case, venv, Path(scratch), findings[rank - 1]) if rank and is_memory else None
-    share = (process["diagnosis"] or {}).get("explained") if is_memory else None
-    explained = "-" if share is None else f"{share:.0%}"
+def memlabs_rank(program: Program, client: dict, folder: Path, seconds: int) -> int | None:
+    """That of the first retainer trace that has the last name of the holder."""
+    (folder / "snapshots.js").write_text(SNAPSHOTS)
+    env = {**os.environ, "FOLDER": str(folder), "MS": str(seconds * 1000)}
+    node, *words = client["command"]
+    subprocess.run([node, "-r", folder / "snapshots.js", *words], cwd=client["cwd"], env=env, capture_output=True)
+    files = [folder / f"{number}.heapsnapshot" for number in range(3)]
+    options = [word for pair in zip(("--baseline", "--target", "--final"), files, strict=True) for word in pair]
+    command = ["node", memlab(), "find-leaks", "--trace-all-objects", "--work-dir", folder / "memlab", *options]
+    report = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    (folder / "memlab.txt").write_text(report)
+    for file in files:
+        file.unlink(missing_ok=True)
+    traces = report.split("--Similar leaks in this run")[1:]
+    return next((rank for rank, trace in enumerate(traces, 1) if re.search(program.in_memlab, trace)), None)
+
+
+def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, dict[str, int | None]]:
+    """A row of the table, and the ranks of the tools that apply."""
+    program, workload = job
+    folder, star = BUILD / "diagnosis" / program.name, ""
+    process = run(workload, folder, "--diagnose")
+    subject = next(each for each in (*workload.get("servers", ()), *workload["clients"]) if each["name"] == "program")
+    if not process["diagnosis"] and program.resource == "memory":
+        subject["checks"], star = {"memory": {"peak": "1KB"}}, "*"
+        process = run(workload, folder, "--diagnose")
+    resources = ("memory", "heap") if program.resource == "memory" else (program.resource,)
+    findings = [finding for finding in process["findings"] if finding["resource"] in resources]
+    ranks = {"harness": rank_of(program, [f"{each['message']} {each['source_line']}" for each in findings])}
+    if not options.no_peers and program.resource == "memory" and "servers" not in workload:
+        if program.runtime == "python" and ranks["harness"]:
+            ranks["memray"] = memrays_rank(program, subject, folder, findings[ranks["harness"] - 1])
+        elif program.runtime == "node":
+            ranks["memlab"] = memlabs_rank(program, subject, folder, options.seconds)
+    peer = next((f"{tool} {rank or 'none'}" for tool, rank in ranks.items() if tool != "harness"), "")
     first = findings[0]["message"] if findings else f"none; the verdict was {process['status']}"
-    return f"{name:26}{rank or '-':>5}{theirs or '-':>8}{explained:>11}  {first}", (rank, theirs) if is_memory else None
+    return f"{program.name + star:26}{ranks['harness'] or '-':>4}  {peer:13}{first}", ranks
 
 
-def main(names: list[str]) -> None:
-    ranks = []
-    print(f"{'case':26}{'rank':>5}{'memray':>8}{'explained':>11}  first finding")
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        for row, both in pool.map(score, names or sorted(path.parent.name for path in LEAKS.glob("*/case.json"))):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--at-once", type=int, default=3)
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    programs = chosen([*others(), *collected()], options.names)
+    if not options.no_peers and any(program.runtime == "node" for program in programs):
+        memlab()
+    scores = []
+    print(f"{'program':26}{'rank':>4}  {'peer':13}first finding")
+    with ThreadPoolExecutor(options.at_once) as pool:
+        jobs = [(program, program.workload(True, options.seconds)) for program in programs]
+        for row, ranks in pool.map(partial(score, options), jobs):
             print(row, flush=True)
-            ranks += [both] if both else []
-    for tool, column in (("harness", 0), ("memray", 1)):
-        found = [each[column] for each in ranks if each[column]]
-        first, in_three = found.count(1), sum(rank <= 3 for rank in found)
-        print(f"{tool}: of {len(ranks)} memory leaks, {first} first and {in_three} in the first three")
+            scores.append(ranks)
+    for tool in ("harness", "memray", "memlab"):
+        ranks = [each[tool] for each in scores if tool in each]
+        in_three = sum(rank <= 3 for rank in ranks if rank)
+        print(f"{tool}: of {len(ranks)} leaks, {ranks.count(1)} first and {in_three} in the first three")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -25,6 +25,7 @@ class Program:
     culprits: tuple[str, ...]  # what a right finding says: the holder, the guilty package or the line
     resource: str = "memory"
     needs: str = ""  # a program without which it is left out
+    in_memlab: str = ""  # a pattern for the holder in a retainer trace
 
 
 def run(workload: dict, folder: Path, *options: str) -> dict:
@@ -72,6 +73,13 @@ def node_project(name: str, script: Path, pins: list[str]) -> Path:
 @cache
 def _classes() -> Path:
     return built("java", ["javac", "--release", "17", "-d", ".", TWINS / "Twin.java", SERVERS / "Server.java"])
+
+
+def memlab() -> Path:
+    folder = _built(
+        "memlab", ["npm", "install", "--prefix", ".", "--silent", "--no-audit", "--ignore-scripts", "memlab@2"]
+    )
+    return folder / "node_modules/memlab/bin/memlab"
 
 
 def _mode(leaks: bool) -> str:
@@ -133,7 +141,14 @@ def released_leaks() -> Iterator[Program]:
             pin.replace("==", " ").replace("@", " ") for pin in case["leaky"][:1]
         )
         runtime = case.get("runtime", "python")
-        yield Program(case["name"], runtime, partial(_released, case), culprits, case["resource"])
+        yield Program(
+            case["name"],
+            runtime,
+            partial(_released, case),
+            culprits,
+            case["resource"],
+            in_memlab=case.get("in_memlab", ""),
+        )
 
 
 def collected() -> list[Program]:
@@ -153,9 +168,74 @@ def collected() -> list[Program]:
         Program("jvm-direct", "jvm", partial(_jvm_twin, "", "direct"), ("Twin.AUDIT",)),
         Program("jvm-server", "jvm", _jvm_server, ("Server.FLIGHT",)),
         Program("jvm-tomcat", "jvm", _tomcat, ("item_jsp.VIEWED",), needs=str(TOMCAT / "bin/catalina.sh")),
-        Program("node-heap", "node", partial(_node_twin, "heap"), ("audit",)),
-        Program("node-buffer", "node", partial(_node_twin, "buffer"), ("audit",)),
-        Program("node-timer", "node", partial(_node_twin, "timer"), ("timers",)),
+        Program("node-heap", "node", partial(_node_twin, "heap"), ("audit",), in_memlab="audit"),
+        Program("node-buffer", "node", partial(_node_twin, "buffer"), ("audit",), in_memlab="audit"),
+        Program("node-timer", "node", partial(_node_twin, "timer"), ("timers",), in_memlab="Timeout"),
         Program("node-express", "node", _express, ("bus._events",)),
         *(each for each in released_leaks() if each.runtime == "node"),
+    ]
+
+
+def _python_twin(script: str, words: list[str], leaks: bool, seconds: int) -> dict:
+    python = python_with("twins", ["prometheus_client"])
+    return _alone(
+        python, script, _mode(leaks), seconds, *words, cwd=str(TWINS), heap="on" if "spike" in words else "auto"
+    )
+
+
+def _fastapi(bug: str, leaks: bool, seconds: int) -> dict:
+    python = python_with("fastapi", ["fastapi", "numpy", "uvicorn"])
+    words = [python, "-m", "uvicorn", "--no-access-log", "--host", "127.0.0.1", "--port", PORT, "model_api:app"]
+    env = {"BUG": bug if leaks else "none", "OPENBLAS_NUM_THREADS": "1"}
+    return _served(words, "/item/{k}", seconds, cwd=str(SERVERS), env=env)
+
+
+def _go_twin(kind: str, leaks: bool, seconds: int) -> dict:
+    folder = _built("go", ["env", "CGO_ENABLED=0", "GOTOOLCHAIN=local", "go", "build", "-o", "twin", TWINS / "twin.go"])
+    settings = {"env": {"PPROF_PORT": PORT}, "pprof": f"http://127.0.0.1:{PORT}/debug/pprof"}
+    return _alone(folder / "twin", _mode(leaks), seconds, kind, **settings)
+
+
+def _c_twin(leaks: bool, seconds: int) -> dict:
+    return _alone(_built("c", ["cc", "-g", "-O1", "-o", "twin", TWINS / "twin.c"]) / "twin", _mode(leaks), seconds)
+
+
+def _redis(leaks: bool, seconds: int) -> dict:
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", PORT, "--save", "", "--dir", "${{ workdir }}"]
+    load = [sys.executable, str(SERVERS / "redis_load.py"), PORT, _mode(leaks)]
+    return {
+        "duration": f"{seconds}s",
+        "servers": [{"name": "program", "command": command, "ready": {"tcp": PORT}}],
+        "clients": [{"name": "load", "command": load, "checks": "off"}],
+    }
+
+
+def others() -> list[Program]:
+    """In Python, Go and C."""
+    planted = {
+        "lru": "Order.total",
+        "labels": "LATENCY._metrics",
+        "tasks": "never._waiters",
+        "handlers": ".handlers",
+        "untracked": "planted.SEEN",
+        "closure": "record.history",
+        "buffer": "planted.LOG",
+    }
+    bugs = {"dict": "RESULTS", "lru": "Scorer.score", "tasks": "TASKS", "exception": "ERRORS"}
+    return [
+        *(each for each in released_leaks() if each.runtime == "python"),
+        Program("python-twin", "python", partial(_python_twin, "twin.py", []), ("twin.AUDIT",)),
+        Program("python-spike", "python", partial(_python_twin, "twin.py", ["100000", "spike"]), ("twin.AUDIT",)),
+        *(
+            Program(f"python-{kind}", "python", partial(_python_twin, "planted.py", [kind]), (holder,))
+            for kind, holder in planted.items()
+        ),
+        *(
+            Program(f"fastapi-{bug}", "python", partial(_fastapi, bug), (f"model_api.{holder}",))
+            for bug, holder in bugs.items()
+        ),
+        Program("go-heap", "go", partial(_go_twin, "heap"), ("audit[n] = &record",), needs="go"),
+        Program("go-goroutines", "go", partial(_go_twin, "goroutine"), ("reply <- n",), "goroutines", needs="go"),
+        Program("c-twin", "native", _c_twin, ("LEAK: allocated here",)),
+        Program("redis", "native", _redis, ("in setCommand",), needs="redis-server"),
     ]

@@ -15,6 +15,7 @@ _HEADER = 30
 _CHARACTER_WIDTH = 6.7  # of 11 px monospace
 _NARROWEST = 0.5
 _MOST_FRAMES = 2000  # about 400 KB
+_TRUNK_SHOWN = 8
 _COLOURS = ("#f6c177", "#f4a988", "#f2b9a0", "#f7d08a", "#eeb06b", "#f5c6a5")
 _NOT_XML = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
@@ -28,7 +29,7 @@ class _Frame:
 
 def render(folded: str, title: str) -> str:
     """Draws lines of the form `outer;inner BYTES`, callers above what they call. Other lines are left out."""
-    root = _tree(folded)
+    root = _without_the_trunk(_tree(folded))
     # A frame is no wider than its caller, so keeping the widest never leaves one hanging.
     placed = sorted(_place(root), key=lambda entry: (-entry[0].size, entry[2]))[:_MOST_FRAMES]
     height = _HEADER + _ROW * (max((depth for _, _, depth in placed), default=0) + 1) + 4
@@ -60,6 +61,17 @@ def _tree(folded: str) -> _Frame:
             frame = frame.children[name]
             frame.size += size
     return root
+
+
+def _without_the_trunk(root: _Frame) -> _Frame:
+    """It opens where the growth is: the outer callers that all stacks share are one box."""
+    trunk = [root]
+    while len(trunk[-1].children) == 1 and (only := next(iter(trunk[-1].children.values()))).size == root.size:
+        trunk.append(only)
+    if len(trunk) <= _TRUNK_SHOWN + 2:
+        return root
+    first = trunk[-_TRUNK_SHOWN]
+    return _Frame(f"all, under {len(trunk) - _TRUNK_SHOWN - 1:,} outer frames", root.size, {first.name: first})
 
 
 def _place(root: _Frame) -> Iterator[tuple[_Frame, float, int]]:

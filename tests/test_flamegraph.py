@@ -40,3 +40,9 @@ def test_very_deep_and_very_wide_stacks_stay_small():
 def test_it_imports_nothing_heavy():
     code = "import sys, harness.flamegraph; sys.exit(bool({'numpy', 'matplotlib', 'pydantic'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_it_opens_where_the_stacks_part():
+    trunk = ";".join(f"outer{number}" for number in range(50))
+    names = [name.partition(":")[0] for name in frames(f"{trunk};keep 30\n{trunk};log 10\n")]
+    assert names == ["all, under 42 outer frames", *(f"outer{number}" for number in range(42, 50)), "keep", "log"]

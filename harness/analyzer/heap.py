@@ -21,10 +21,11 @@ Judge = Callable[[Recording, Rule], CheckResult | None]
 _MATTERS = 0.1
 # A curve stands for the run if no part of this length, as a share of the run, lacks a sample.
 _LONGEST_GAP = 0.3
-# Optimizing compilers leave malloc's arenas larger, in a few jumps. Healthy servers gained up to 25 MB so.
-_COMPILER_BYTES = 48 * MB
+# Compilers and collectors leave malloc's arenas larger, in a few jumps. After the first quarter of a run, healthy
+# Node programs gained up to 4 MB so, and a healthy Tomcat up to 25 MB.
+_SURELY_THE_RUNTIMES_BYTES, _PERHAPS_THE_RUNTIMES_BYTES = 5 * MB, 48 * MB
 _SLICES = 8
-_STEADY_BYTES = 2 * MB
+_STEADY_BYTES = 2 * MB  # the Parallel collector's own tables crept by 1 MB
 
 
 def check_with_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
@@ -39,6 +40,14 @@ def check_with_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResu
     if (outside := measured(recording, "outside_heap")) and _covers(outside, recording):
         check = _from_two_curves(check, recording, rule, judge)
     return _without_vouching(check) if _has_unseen_heap(recording) else check
+
+
+def without_collections(recording: Recording) -> Recording:
+    """The CPU time that our own collections took is no sign that the program was at work."""
+    series = recording.series
+    if "collecting" not in series or "cpu" not in series:
+        return recording
+    return replace(recording, series={**series, "cpu": series["cpu"] - series["collecting"]})
 
 
 def _check_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
@@ -78,18 +87,21 @@ def _check_outside(recording: Recording, rule: Rule, judge: Judge) -> CheckResul
     check = check.replace(resource="memory", fit=None)  # which lies on a curve that is not drawn
     curves = [each for each in recording.heaps if each.name == check.member] or [recording]
     series = measured(curves[0], "outside_heap")
-    if check.status is Status.PASS or check.interval is None or series is None:
+    if check.status is Status.PASS or check.decided_by == "untested" or check.interval is None or series is None:
         return check
     floors = np.array([part.min() for part in np.array_split(series.values, _SLICES) if len(part)])
-    if _rises_steadily(floors) or floors[-1] - floors[len(floors) // 4] > _COMPILER_BYTES:
-        return (
-            check.saying("It is native memory, such as buffers, a library's or an addon's.")
-            if check.status is Status.FAIL
-            else check
-        )
-    gained = format_size(max(floors[-1] - floors[len(floors) // 4], 0))
-    message = f"Memory outside the heap rose by {gained} in a few jumps, as it does while code is being compiled."
-    return check.replace(status=Status.PASS, message=message, run_for=None, limit_reached_in_s=None)
+    gained = max(floors[-1] - floors[len(floors) // 4], 0)
+    if _rises_steadily(floors) or gained > _PERHAPS_THE_RUNTIMES_BYTES:
+        is_sure = check.status is Status.FAIL
+        return check.saying("It is native memory: buffers, a library's or an addon's.") if is_sure else check
+    highest = max(check.interval[1], 0)
+    rose = f"Memory outside the heap rose by {format_size(gained)}"
+    check = check.replace(limit_reached_in_s=None, decided_by="runtime")
+    if gained > _SURELY_THE_RUNTIMES_BYTES:
+        message = f"{rose} in a few jumps, as it may while code is being compiled. Run three times as long to tell."
+        return check.replace(status=Status.INCONCLUSIVE, message=message, run_for=3 * float(np.ptp(series.position)))
+    message = f"{rose}, which is no more than the runtime's own compilers take."
+    return check.replace(status=Status.PASS, message=message, run_for=None, at_most=highest)
 
 
 def _rises_steadily(floors: np.ndarray) -> bool:
@@ -100,8 +112,14 @@ def _rises_steadily(floors: np.ndarray) -> bool:
 
 
 def _expanded(heap: CheckResult, outside: CheckResult) -> CheckResult:
-    opening = "Memory rose, but it is the runtime that took more room: the live heap does not grow with it."
-    return outside.replace(message=f"{opening} {outside.message}")
+    message = "Memory rose only as the runtime took more room: its live heap passes, and so does the memory outside it."
+    check = outside.replace(message=message, decided_by="runtime", detectable=None, at_most=None)
+    if heap.at_most is None or outside.at_most is None or heap.per is None or heap.per != outside.per:
+        return check
+    at_most = heap.at_most + outside.at_most
+    return check.replace(at_most=at_most).saying(
+        f"Together they grow by at most {check.signal.rate(at_most, heap.per)}."
+    )
 
 
 def _has_unseen_heap(recording: Recording) -> bool:

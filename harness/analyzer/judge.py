@@ -10,7 +10,7 @@ from harness.analyzer.growth.assessment import Setting
 from harness.analyzer.growth.holes import without_strays
 from harness.analyzer.growth.members import lasting_members, lives_of
 from harness.analyzer.growth.rule import check_growth
-from harness.analyzer.heap import check_with_heap
+from harness.analyzer.heap import check_with_heap, without_collections
 from harness.analyzer.limits import check_mean_max, check_open_files, check_peak, nothing_to_judge, result
 from harness.analyzer.series import Series, by_round, measured, work_done
 from harness.analyzer.warmup import first_after_warmup
@@ -51,7 +51,7 @@ def judge(
     checker = _Checker(checks, machine_memory_bytes, chances, floor)
     results = [check for rule in checks.rules if (check := check_with_heap(recording, rule, checker.check))]
     error = None
-    for objection in objections(recording, programs or {}) if results else ():
+    for objection in objections(without_collections(recording), programs or {}) if results else ():
         before, results = results, [_despite(objection, check) for check in results]
         if objection.weight is Weight.ERROR:
             error = objection.message

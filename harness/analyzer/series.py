@@ -16,6 +16,7 @@ class Series:
     position: Floats
     values: Floats
     rounds: Floats | None
+    is_collected: bool = False  # each sample follows a forced collection
 
     def __len__(self) -> int:
         return len(self.values)
@@ -24,7 +25,8 @@ class Series:
         return self.only(slice(first, None))
 
     def only(self, rows: slice | NDArray[np.bool_]) -> "Series":
-        return Series(self.position[rows], self.values[rows], None if self.rounds is None else self.rounds[rows])
+        rounds = None if self.rounds is None else self.rounds[rows]
+        return Series(self.position[rows], self.values[rows], rounds, self.is_collected)
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,9 @@ def measured(recording: Recording, key: str) -> Series | None:
     known = np.isfinite(values) & np.isfinite(recording.position)
     if not known.any():
         return None
-    if known.all():
-        return Series(recording.position, values, rounds)
-    return Series(recording.position[known], values[known], None if rounds is None else rounds[known])
+    is_collected = key in ("heap", "outside_heap") and "outside_heap" in recording.series
+    series = Series(recording.position, values, rounds, is_collected)
+    return series if known.all() else series.only(known)
 
 
 def work_done(recording: Recording) -> Series | None:

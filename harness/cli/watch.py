@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     default="auto",
     help="Measure the live heap of a JVM or Node, or with on of Python too. Default: auto, but not with --pid.",
 )
+@click.option("--diagnose", is_flag=True, help="If it fails, run the command again to find what keeps the memory.")
 @check_options
 def command(
     argv: tuple[str, ...],
@@ -38,6 +39,7 @@ def command(
     interval: str | None,
     duration: str | None,
     heap: "HeapMode",
+    diagnose: bool,
     checks: "Checks",
 ) -> int:
     """Measure a command, or a process that is already running, with all of its children.
@@ -53,12 +55,17 @@ def command(
     from harness.cli.output import present, say
     from harness.model.plan import DEFAULT_INTERVAL_S, parse_interval
     from harness.pipeline.watch import WatchOptions, plan_for_command, plan_for_pid, watch
+    from harness.reporter.progress import Progress
     from harness.targets.waiting import Waiter
 
     if bool(argv) == (pid is not None):
         raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
+    if diagnose and pid is not None:
+        raise click.UsageError("--diagnose runs the program a second time, so it needs -- COMMAND in place of --pid.")
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
-    options = WatchOptions(checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap, load)
+    options = WatchOptions(
+        checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap, load, diagnose
+    )
     plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
 
     def announce(folder: Path) -> None:
@@ -68,4 +75,4 @@ def command(
             say([f"Recording into {folder}. Ctrl-C ends the command, and judges it."])
 
     with (waiter := Waiter()).catching_signals():
-        return present(watch(plan, options, waiter, announce), keep_stdout=pid is None)
+        return present(watch(plan, options, waiter, Progress(1), announce), keep_stdout=pid is None)

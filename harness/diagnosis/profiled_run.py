@@ -1,23 +1,25 @@
-"""One more run of a workload, with some of its processes under a profiler. It writes only into a scratch folder."""
+"""One more run of a workload, with some of its processes under profilers. It writes only into a scratch folder."""
 
 import os
 import shutil
+import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from harness.diagnosis.schedule import Schedule
 from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
 from harness.model.record import WorkloadRecord
 from harness.model.units import format_duration, format_size
-from harness.profilers.massif import Massif
-from harness.profilers.memray import Memray
-from harness.profilers.profile import Curve, NoProfile, Profile
+from harness.profilers.profile import Readings
+from harness.profilers.profiler import Profiler, Window
 from harness.runner.process import ManagedProcess
 from harness.runner.workload import Hooks, WorkloadRun
 from harness.targets.auxiliary import AuxiliaryCommand
@@ -26,135 +28,185 @@ from harness.targets.waiting import Waiter, in_seconds
 
 _POLL_S = 0.1
 _SLOWEST_INTERVAL_S = 0.25
-_ANSWER_S = 10.0  # for a Python to say that it has started, or stopped
-_SPARE_S = 120.0
+_LAST_LOOK_S = 120.0  # for the profilers to finish, once the workload is over
+_SPARE_S = 120.0  # for their pauses
+_ANSWERED_S = 0.2  # for the requests that are under way when the clients are held
 _LONGEST_START_S = 1800.0
 _READING_S = 300.0
-_MOST_DISK_BYTES = 1e9
+_MOST_DISK_BYTES = 2e9
 _MOST_SHARE_OF_FREE_DISK = 0.25
+_MOST_FAILED = 0.5
+_PROFILERS_BYTES = 512e6
 
 
 @dataclass
-class Target:
+class ProfiledProcess:
     name: str
     schedule: Schedule
-    profiler: Memray | Massif
-    started: float | None = None  # when its warm-up ended; like the times in `memory`, since the epoch
-    is_done: bool = False
-    memory: list[tuple[float, float]] = field(default_factory=list)
+    profilers: Sequence[Profiler]
+    window: Window | None = None  # from the end of its warm-up
+    observers: list[threading.Thread] = field(default_factory=list)
+    memory: list[tuple[float, float]] = field(default_factory=list)  # seconds since the epoch, and bytes
 
     @property
-    def memory_curve(self) -> Curve:
-        return Curve(*np.array(self.memory, dtype=float).reshape(-1, 2).T)
+    def memory_readings(self) -> Readings:
+        return Readings(*np.array(self.memory, dtype=float).reshape(-1, 2).T)
 
-    def profiles(self) -> list[Profile]:
-        """Raises NoProfile."""
-        if not self.memory:
-            raise NoProfile("It did not get to run.")
-        return self.profiler.profiles(self.started) if isinstance(self.profiler, Massif) else self.profiler.profiles()
+    @property
+    def is_observed(self) -> bool:
+        return any(observer.is_alive() for observer in self.observers)
 
 
 class ProfiledRun:
     def __init__(
-        self, plan: WorkloadPlan, took_s: float, targets: Sequence[Target], scratch: Path, waiter: Waiter
+        self, plan: WorkloadPlan, took_s: float, profiled: Sequence[ProfiledProcess], scratch: Path, waiter: Waiter
     ) -> None:
         """`took_s` is how long the workload took when it was judged."""
-        self.targets = targets
+        self.profiled = profiled
         self.remarks: list[str] = []  # what went wrong, or cut it short
         self._scratch, self._waiter = scratch, waiter
         self._disk_bytes = min(_MOST_DISK_BYTES, _MOST_SHARE_OF_FREE_DISK * shutil.disk_usage(scratch).free)
-        self._memrays = [target.profiler for target in targets if isinstance(target.profiler, Memray)]
         self._is_over = False
-        hooks = Hooks(is_over=lambda: self._is_over, before_stop=self._stop_tracking, before_teardown=self._read)
+        self._one_pause = threading.Lock()
+        hooks = Hooks(is_over=lambda: self._is_over, before_stop=self._stop_observing, before_teardown=self._read)
         self.running = WorkloadRun(self._derive(plan, took_s), scratch / "run", waiter, hooks)
 
     def run(self, then: Callable[[], None]) -> WorkloadRecord:
         """`then` is called once the profiles are there, and before what setup has built is removed."""
         self._then = then
-        ended = threading.Event()
-        watcher = threading.Thread(target=self._watch, args=[ended], name="diagnosis", daemon=True)
-        watcher.start()
+        self._ended = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="diagnosis", daemon=True)
+        self._watcher.start()
         try:
             return self.running.run()
         finally:
-            ended.set()
-            watcher.join()
+            self._stop_watching()
 
     def _derive(self, plan: WorkloadPlan, took_s: float) -> WorkloadPlan:
         """The same work, with more patience for each step, and a time limit for the whole."""
-        profilers = {target.name: target.profiler for target in self.targets}
-        slowdown = max(profiler.slowdown for profiler in profilers.values())
+        profilers = {each.name: each.profilers for each in self.profiled}
+        slowdown = max(profiler.slowdown for group in profilers.values() for profiler in group)
 
         def derive(process: ProcessPlan) -> ProcessPlan:
             ready = process.ready and replace(process.ready, timeout_s=process.ready.timeout_s * slowdown)
-            process = replace(process, ready=ready, sampler="proc")
-            return profilers[process.name].wrap(process, plan) if process.name in profilers else process
+            process = replace(process, ready=ready, sampler="proc", heap="off", foreground=False)
+            if http := process.http:  # a pause is no failure of the load
+                http = replace(http, timeout_s=http.timeout_s * slowdown, max_failed=max(http.max_failed, _MOST_FAILED))
+                process = replace(process, http=http)
+            for profiler in profilers.get(process.name, ()):
+                process = profiler.wrap(process, plan)
+            return process
 
-        schedules = [target.schedule for target in self.targets]
+        schedules = [each.schedule for each in self.profiled]
         outside_s = max(took_s - min(each.span_s for each in schedules), 0)
         starting_s = min(slowdown * max(each.warmup_s for each in schedules), _LONGEST_START_S)
+        timeout_s = 2 * outside_s + starting_s + max(each.window_s for each in schedules) + 2 * _SPARE_S
         rounds = plan.rounds and replace(plan.rounds, timeout_s=(plan.rounds.timeout_s or 0) * slowdown or None)
-        lasted_s = plan.duration and min(max(took_s, plan.duration.min_s), plan.duration.max_s)
+        names = dict.fromkeys(group[0].name for group in profilers.values())
+        limit = plan.abort_above_bytes
+        # Snapshots and forked copies count as the workload's memory.
+        room = min(max(limit or 0, _PROFILERS_BYTES), psutil.virtual_memory().available / 4)
         return replace(
             plan,
-            name=f"{plan.name}, again under {' and '.join(sorted({each.name for each in profilers.values()}))}",
+            name=f"{plan.name}, again under {' and '.join(names)}",
             servers=tuple(map(derive, plan.servers)),
             clients=tuple(map(derive, plan.clients)),
             interval_s=min(plan.interval_s, _SLOWEST_INTERVAL_S),
-            duration=Duration(lasted_s, lasted_s) if lasted_s else None,
+            duration=plan.duration and Duration(timeout_s - _SPARE_S, timeout_s - _SPARE_S),  # the profilers end it
             rounds=rounds,
-            timeout_s=2 * outside_s + starting_s + max(each.window_s for each in schedules) + _SPARE_S,
+            timeout_s=timeout_s,
+            abort_above_bytes=limit and limit + room,
         )
 
-    def _watch(self, ended: threading.Event) -> None:
-        while not ended.wait(_POLL_S):
+    def _watch(self) -> None:
+        while not self._ended.wait(_POLL_S):
             with suppress(OSError):  # a full disk, say: the time limit still holds
                 processes = {process.plan.name: process for process in self.running.processes}
-                for target in self.targets:
-                    if target.name in processes:
-                        self._tend(target, processes[target.name])
+                for each in self.profiled:
+                    if each.name in processes:
+                        self._tend(each, processes[each.name])
                 if not self._is_over and self._used_bytes() > self._disk_bytes:
                     self.remarks.append(f"Profiling ended early, at its {format_size(self._disk_bytes)} of disk.")
                     self._is_over = True
-                self._is_over |= all(target.is_done for target in self.targets)
+                self._is_over |= all(each.window and not each.is_observed for each in self.profiled)
             self._waiter.wake()
 
-    def _tend(self, target: Target, process: ManagedProcess) -> None:
-        now, origin, reading = time.time(), process.recorder.origin, process.recorder.reading
-        if origin is None or target.is_done:
+    def _tend(self, profiled: ProfiledProcess, process: ManagedProcess) -> None:
+        origin, reading, window = process.recorder.origin, process.recorder.reading, profiled.window
+        for profiler in profiled.profilers:
+            profiler.tidy()
+        if reading and process.is_running and not (window and window.disturbances):
+            profiled.memory.append((time.time(), reading.memory))
+        if window and not process.is_running:
+            window.close()
+        if window or origin is None or not self.running.is_under_way:
             return
-        if reading and process.is_running:
-            target.memory.append((now, reading.memory))
-        memray = target.profiler if isinstance(target.profiler, Memray) else None
-        if target.started is None:
-            if time.monotonic() >= origin + target.schedule.warmup_s and self.running.is_under_way:
-                target.started = now
-                if memray:
-                    memray.start()
-            return
-        tracked_s = now - target.started
-        is_in_vain = memray and _ANSWER_S < tracked_s < 2 * _ANSWER_S and not memray.is_busy
-        if tracked_s >= target.schedule.window_s or is_in_vain:
-            target.is_done = True
-            if memray:
-                memray.stop()
+        if time.monotonic() >= origin + profiled.schedule.warmup_s:
+            timing = profiled.schedule
+            # Work of a fixed size takes longer under a profiler.
+            longest_s = timing.expected_s if self.running.plan.duration else timing.window_s
+            window = Window(
+                timing.expected_s,
+                longest_s,
+                partial(_members, process),
+                self.running.values,
+                partial(self._holding_the_load, process),
+            )
+            for profiler in profiled.profilers:
+                observer = threading.Thread(target=self._observe, args=[profiler, window], name="profiler", daemon=True)
+                observer.start()
+                profiled.observers.append(observer)
+            profiled.window = window
+
+    def _observe(self, profiler: Profiler, window: Window) -> None:
+        try:
+            profiler.observe(window)
+        except Exception as error:
+            self.remarks.append(f"Profiling under {profiler.name} failed: {error!r}.")
+
+    @contextmanager
+    def _holding_the_load(self, paused: ManagedProcess) -> Iterator[None]:
+        """A client that stands still while its server does has no request to time out."""
+        clients = [each for each in self.running.processes if each.plan.role == "client" and each is not paused]
+        # Only our own descendants are ever signalled.
+        pids = [pid for client in clients if not client.plan.pid for pid in _members(client)]
+        with self._one_pause:
+            try:
+                _signal(pids, signal.SIGSTOP)
+                time.sleep(_ANSWERED_S if pids else 0)
+                yield
+            finally:
+                _signal(pids, signal.SIGCONT)
 
     def _used_bytes(self) -> int:
-        return sum(path.stat().st_size for kind in ("bin", "massif") for path in self._scratch.glob(f"*/*.{kind}"))
+        used = 0
+        for path in (*self._scratch.glob("*/*.massif"), *self._scratch.glob("*/answers/*")):
+            with suppress(FileNotFoundError):
+                used += path.lstat().st_size
+        return used
 
-    def _stop_tracking(self) -> None:
+    def _stop_observing(self, patience_s: float = _LAST_LOOK_S) -> None:
         """Before any signal, since a program's own clean-up frees the leak."""
-        for memray in self._memrays:
-            memray.stop()
+        for each in self.profiled:
+            if each.window:
+                each.window.close()
         self._waiter.wait(
-            lambda: not any(each.is_busy for each in self._memrays), in_seconds(_ANSWER_S), after_signal_s=0
+            lambda: not any(each.is_observed for each in self.profiled), in_seconds(patience_s), after_signal_s=0
         )
 
+    def _stop_watching(self) -> None:
+        self._ended.set()
+        self._watcher.join()
+
     def _read(self) -> None:
+        self._stop_observing(_LAST_LOOK_S / 10)
+        self._stop_watching()
         deadline = in_seconds(_READING_S)
         # Without debuginfod, which would fetch symbols over the network.
         env = {name: value for name, value in os.environ.items() if not name.startswith(("DEBUGINFOD_", "HARNESS_"))}
-        for command in (command for memray in self._memrays for command in memray.readers()):
+        for command in (
+            command for each in self.profiled for profiler in each.profilers for command in profiler.readers()
+        ):
             if self._waiter.signal is not None:
                 return
             reader = AuxiliaryCommand(Launch(command, self._scratch, env), self._waiter.wake)
@@ -167,3 +219,14 @@ class ProfiledRun:
                 self.remarks.append(f"The reader of a capture {reader.ending}: {reader.output.rpartition(chr(10))[2]}")
         if self._waiter.signal is None:
             self._then()
+
+
+def _members(process: ManagedProcess) -> list[int]:
+    tree = process.recorder.tree
+    return [member.pid for member in sorted(tree.members, key=lambda member: -member.own)] if tree else []
+
+
+def _signal(pids: Sequence[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)

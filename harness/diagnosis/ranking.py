@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.diagnosis.owners import Blame, Owners
 from harness.model.recording import Floats
-from harness.profilers.profile import Curve, Profile, Stack
+from harness.profilers.profile import Profile, Readings, Stack
 
 _SLICES = 8
 _CLEAN_UP_POINTS = 2  # before the highest point, where freeing may already have begun
@@ -76,7 +76,7 @@ def lasting_rise(held: Floats) -> float:
     return float(max(0, min(without_the_largest, 2 * (floors[-1] - floors[_SLICES // 2 - 1]))))
 
 
-def late_rise(curve: Curve | None, began: float, ended: float) -> float | None:
+def late_rise(curve: Readings | None, began: float, ended: float) -> float | None:
     """The rise over that time, at the median rate of its later part, when the profiler's own tables are full."""
     if curve is None:
         return None

@@ -1,29 +1,30 @@
-"""`--diagnose`: runs each failed workload again under a profiler. Whatever goes wrong costs only the diagnosis."""
+"""`--diagnose`: runs each failed workload again under profilers. Whatever goes wrong costs only the diagnosis."""
 
 import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import psutil
 
-from harness.diagnosis.explain import Evidence, Explanation, explain
-from harness.diagnosis.profiled_run import ProfiledRun, Target
-from harness.diagnosis.schedule import schedule, suspects
+from harness.diagnosis.explain import Explanation, explain
+from harness.diagnosis.memory_findings import Observations
+from harness.diagnosis.profiled_run import ProfiledProcess, ProfiledRun
+from harness.diagnosis.schedule import schedule
+from harness.diagnosis.suspects import grew_in_malloc, runtimes_that_grew, suspects
 from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
-from harness.model.plan import WorkloadPlan
+from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
-from harness.model.snapshot import Snapshot
+from harness.model.runtime import Runtime
 from harness.model.text import printable
-from harness.profilers.massif import Massif, is_native, other_runtime, shows_python
-from harness.profilers.memray import Memray, NoPython
+from harness.profilers.kinds import PROFILERS
 from harness.profilers.profile import NoProfile
+from harness.profilers.profiler import Case
 from harness.reporter.progress import Progress
 from harness.store.samples import load_recording
 from harness.store.snapshots import load_snapshots
@@ -47,113 +48,150 @@ class _Diagnosing:
     ) -> None:
         self._plan, self._workload, self._folder, self._waiter = plan, workload, folder, waiter
         self._progress = progress
-        self._processes = {process.name: process for process in suspects(workload)}
         self._plans = {process.name: process for process in plan.processes}
+        self._resources = {name: failed for name, failed in suspects(workload).items() if name in self._plans}
+        self._processes = {process.name: process for process in workload.processes if process.name in self._resources}
         self._secrets = Secrets(plan.secrets)
-        self._without_python: list[str] = []
+        self._homes: dict[str, Path] = {}
+        self._declined: dict[str, list[str]] = {name: [] for name in self._processes}
 
     def run(self) -> WorkloadResult:
         trouble = "The profiled run could not be made."
         try:
-            self._profile({name: self._is_native(process) for name, process in self._processes.items()})
-            if self._without_python and shutil.which("valgrind"):
-                self._profile(dict.fromkeys(self._without_python, True))
+            if self._processes and self._waiter.signal is None:
+                self._profile()
         except Exception as error:  # even a fault of our own must not cost the report
             trouble = f"The diagnosis failed: {error!r}."
         if self._waiter.signal is not None:
             trouble = f"The diagnosis was cut short by {signal_name(self._waiter.signal)}."
-        for process in list(self._processes.values()):
+        for name, process in list(self._processes.items()):
             if process.diagnosis is None:
-                self._give_up(process, None, trouble)
+                self._give_up(name, None, [trouble])
         return self._workload.replace(
             processes=[self._processes.get(each.name, each) for each in self._workload.processes]
         )
 
-    def _is_native(self, process: ProcessResult) -> bool:
-        return is_native(self._plans[process.name], self._plan, self._snapshots[process.name])
-
-    def _may_be_native(self, process: ProcessResult) -> bool:
-        return not self._plans[process.name].pid and not shows_python(self._snapshots[process.name])
-
-    @cached_property
-    def _snapshots(self) -> dict[str, list[Snapshot]]:
-        return {name: load_snapshots(self._folder, process) for name, process in self._processes.items()}
-
-    def _profile(self, natives: dict[str, bool]) -> None:
-        """`natives` says of each process to profile whether it needs massif."""
-        if not natives or self._waiter.signal is not None:
-            return
+    def _profile(self) -> None:
         with tempfile.TemporaryDirectory(prefix="harness-", dir=_disk_folder(), ignore_cleanup_errors=True) as scratch:
-            targets = []
-            for number, (name, native) in enumerate(natives.items()):
+            os.chmod(scratch, 0o711)  # a process of another user has to reach its hooks
+            Path(scratch, "run").mkdir(mode=0o700)
+            profiled = []
+            for number, process in enumerate(list(self._processes.values())):
                 try:
-                    targets.append(self._target(self._processes[name], native, Path(scratch, str(number))))
+                    profiled.append(self._prepare(process, Path(scratch, str(number))))
                 except NoProfile as reason:
-                    self._give_up(self._processes[name], None, str(reason))
-            if not targets:
+                    self._give_up(process.name, None, [str(reason)])
+            if not profiled:
                 return
-            run = ProfiledRun(self._plan, self._workload.duration_s or 0, targets, Path(scratch), self._waiter)
+            run = ProfiledRun(self._plan, self._workload.duration_s or 0, profiled, Path(scratch), self._waiter)
             with self._progress.showing(run.running):
                 record = run.run(then=lambda: self._conclude(run))
             if record.ending_reason and self._waiter.signal is None:
-                for target in targets:
-                    if diagnosis := self._processes[target.name].diagnosis:
+                for each in profiled:
+                    if diagnosis := self._processes[each.name].diagnosis:
                         message = f"{diagnosis.message} The profiled run ended early: {record.ending_reason}"
-                        self._change(target.name, diagnosis=diagnosis.model_copy(update={"message": message}))
+                        self._change(each.name, diagnosis=diagnosis.replace(message=message))
 
-    def _target(self, process: ProcessResult, native: bool, folder: Path) -> Target:
-        recording = load_recording(self._folder, process)
+    def _prepare(self, process: ProcessResult, stem: Path) -> ProfiledProcess:
+        """Raises NoProfile."""
+        recording, plan = load_recording(self._folder, process), self._plans[process.name]
         if recording is None or process.restarts_each_round:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
-        if runtime := other_runtime(self._snapshots[process.name]):
-            raise NoProfile(f"Neither memray nor massif sees the code that {runtime} runs. Use its own heap profiler.")
         timing = schedule(process, recording, self._workload.rounds)
-        share = timing.warmup_s / (timing.warmup_s + timing.expected_s or 1)
-        tree = self._plans[process.name].tree
-        profiler = Massif(folder, share) if native else Memray(folder, timing.expected_s, tree=tree)
-        return Target(process.name, timing, profiler)
+        runtimes = runtimes_that_grew(process, plan, load_snapshots(self._folder, process), timing.warmup_s)
+        share = timing.warmup_s / (timing.warmup_s + timing.expected_s)
+        case = Case(
+            plan,
+            _home(plan, self._plan.folder),
+            runtimes,
+            self._resources[process.name],
+            timing.expected_s,
+            share,
+            timing.rate,
+        )
+        self._homes[process.name] = case.home
+        profilers, declined = [], self._declined[process.name]
+        for number, kind in enumerate(PROFILERS):
+            try:
+                profilers += [kind(case, stem.with_suffix(f".{number}"))] if kind.fits(case) else []
+            except NoProfile as reason:
+                declined.append(str(reason))
+        if not profilers:
+            raise NoProfile(" ".join(declined) or _why_none_fits(case))
+        return ProfiledProcess(process.name, timing, profilers)
 
     def _conclude(self, run: ProfiledRun) -> None:
         """Raises nothing, since teardown is still to come."""
-        for target in run.targets:
-            process, profiler = self._processes[target.name], target.profiler.name
+        for each in run.profiled:
+            remarks = self._declined[each.name]
             try:
-                if explanation := _unless_signalled(partial(self._explain, target), self._waiter):
-                    self._keep(process, explanation, run.remarks)
+                if explanation := _unless_signalled(partial(self._explain, each, remarks), self._waiter):
+                    self._keep(each.name, explanation, [*remarks, *run.remarks])
             except NoProfile as reason:
-                advice = ""
-                if isinstance(reason, NoPython) and self._may_be_native(process):
-                    self._without_python.append(target.name)
-                    advice = "" if shutil.which("valgrind") else "A native program needs valgrind on the PATH."
-                self._give_up(process, profiler, " ".join(filter(None, [str(reason), advice, *run.remarks])))
+                self._give_up(each.name, each.profilers[0].name, [str(reason), *remarks, *run.remarks])
             except Exception as error:
-                self._give_up(process, profiler, f"Its profile could not be used: {error!r}.")
+                self._give_up(each.name, each.profilers[0].name, [f"Its profile could not be used: {error!r}."])
 
-    def _explain(self, target: Target) -> Explanation:
-        profiler, rate = target.profiler.name, target.schedule.rate
-        evidence = Evidence(profiler, target.profiles(), target.memory_curve, rate, self._plan.folder)
-        return explain(self._processes[target.name], evidence, self._clean)
+    def _explain(self, profiled: ProfiledProcess, remarks: list[str]) -> Explanation:
+        """Raises NoProfile, once it has added each profiler's reason to the remarks."""
+        if not profiled.window:
+            raise NoProfile("It ended during its warm-up." if profiled.memory else "It did not get to run.")
+        captures = {}
+        for profiler in profiled.profilers:
+            try:
+                captures[profiler.name] = capture = profiler.collect()
+                remarks += capture.remarks
+            except NoProfile as reason:
+                remarks.append(str(reason))
+            except Exception as error:  # the others may still have the answer
+                remarks.append(f"What was seen under {profiler.name} could not be read: {error!r}.")
+        if not captures:
+            raise NoProfile("")
+        process, window = self._processes[profiled.name], profiled.window
+        observations = Observations(
+            captures,
+            self._resources[process.name],
+            profiled.memory_readings,
+            (window.began, window.closed_at or window.began),
+            profiled.schedule.rate,
+            grew_in_malloc(load_snapshots(self._folder, process)),
+            self._homes[process.name],
+        )
+        return explain(process, observations, self._clean)
 
-    def _keep(self, process: ProcessResult, explanation: Explanation, remarks: Sequence[str]) -> None:
-        changes = {"message": self._clean(" ".join([explanation.diagnosis.message, *remarks]))}
+    def _keep(self, name: str, explanation: Explanation, remarks: Sequence[str]) -> None:
+        diagnosis = explanation.diagnosis.replace(message=self._joined([explanation.diagnosis.message, *remarks]))
         if explanation.folded:
-            stacks = Path(str(process.samples)).with_suffix(_STACKS_SUFFIX)
+            stacks = Path(str(self._processes[name].samples)).with_suffix(_STACKS_SUFFIX)
             with suppress(OSError):  # that costs only the flame graph
                 write_atomically(self._folder / stacks, explanation.folded)
-                changes["stacks"] = stacks.as_posix()
-        diagnosis = explanation.diagnosis.model_copy(update=changes)
-        self._change(process.name, findings=explanation.findings, diagnosis=diagnosis)
+                diagnosis = diagnosis.replace(stacks=stacks.as_posix())
+        self._change(name, findings=explanation.findings, diagnosis=diagnosis)
 
-    def _give_up(self, process: ProcessResult, profiler: str | None, reason: str) -> None:
-        self._change(
-            process.name, diagnosis=Diagnosis(profiler=profiler, message=self._clean(f"No diagnosis. {reason}"))
-        )
+    def _give_up(self, name: str, profiler: str | None, reasons: Sequence[str]) -> None:
+        self._change(name, diagnosis=Diagnosis(profiler=profiler, message=self._joined(["No diagnosis.", *reasons])))
 
     def _change(self, name: str, **changes: object) -> None:
         self._processes[name] = self._processes[name].replace(**changes)
 
+    def _joined(self, sentences: Sequence[str]) -> str:
+        return self._clean(" ".join(dict.fromkeys(filter(None, sentences))))
+
     def _clean(self, text: str) -> str:
         return printable(self._secrets.redact(text))
+
+
+def _home(plan: ProcessPlan, folder: Path) -> Path:
+    """The scenario's folder, unless the program is started outside it."""
+    is_known = plan.cwd and all(slot.value is not None for slot in plan.cwd.slots)
+    started_in = (folder / plan.cwd.fill({})).resolve() if plan.cwd and is_known else folder
+    return folder if started_in.is_relative_to(folder.resolve()) else started_in
+
+
+def _why_none_fits(case: Case) -> str:
+    if "memory" in case.resources and Runtime.OTHER in case.runtimes:
+        return "The harness cannot look into the code that this interpreter runs. Use its own heap profiler."
+    return "The harness traces threads to their line only in Python, and descriptors only in Python and Node."
 
 
 def _unless_signalled(work: Callable[[], Explanation], waiter: Waiter) -> Explanation | None:

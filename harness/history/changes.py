@@ -13,6 +13,7 @@ from harness.history.past import Past, diff_url, what_differs
 from harness.model.history import Change, ChangeKind
 from harness.model.known import Known
 from harness.model.rates import AMOUNT, Contrast, Magnitudes, contrast
+from harness.model.result import how_conditions_differ
 from harness.model.signals import Signal, signal_of
 from harness.model.status import Status
 from harness.model.units import plural
@@ -142,7 +143,7 @@ class _Story:
         return Past.load(self._database, sighting.run)
 
     def _differs(self, older: _Sighting, newer: _Sighting) -> str:
-        return what_differs(self._past(older), self._past(newer), same_settings=older.settings == newer.settings)
+        return what_differs(self._past(older), self._past(newer), how_conditions_differ(older.settings, newer.settings))
 
     def _signal(self) -> Signal:
         topic = self._subject["topic"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.history.entries import Figure, Verdict, figures_of, machine_kind, machine_pool, verdicts_of
 from harness.model.rates import Contrast, contrast
-from harness.model.result import RunResult
+from harness.model.result import RunResult, how_conditions_differ
 from harness.model.signals import Signal
 from harness.model.status import Exit, Status
 from harness.model.units import MB, format_number, format_size, parse_share, parse_size
@@ -126,7 +126,13 @@ def _is_good(verdict: Verdict) -> bool:
 
 
 def _worsening(before: Verdict, now: Verdict) -> Contrast | None:
+<<<<<<< HEAD
     found = contrast(before.magnitudes, now.magnitudes)
+=======
+    found = contrast(
+        before.magnitudes, now.magnitudes, same_settings=before.workload.conditions == now.workload.conditions
+    )
+>>>>>>> b09a4bf (Say who keeps the memory, in Python, Node, the JVM, Go and native code)
     was_known = before.check and before.check.known
     has_outgrown = was_known and now.check and now.check.lapse and now.check.lapse.cause == "worse"
     return found if found and (found.is_worse or (has_outgrown and found.after > found.before)) else None
@@ -145,9 +151,11 @@ def _cautions(base: RunResult, new: RunResult, pairs: list[Pair]) -> Iterator[st
     machines = machine_kind(base.machine), machine_kind(new.machine)
     if machine_pool(base.machine) != machine_pool(new.machine):
         yield f"The new run had another machine: {machines[1] or 'unknown'}, not {machines[0] or 'unknown'}."
-    unlike = dict.fromkeys(p.new.workload.name for p in pairs if p.base.workload.settings != p.new.workload.settings)
-    if unlike:
-        yield f"The new run had other settings for: {', '.join(unlike)}."
+    unlike: dict[str, dict[str, None]] = {}
+    for pair in pairs:
+        if how := how_conditions_differ(pair.base.workload.conditions, pair.new.workload.conditions):
+            unlike.setdefault(how, {})[pair.new.workload.name] = None
+    yield from (f"The new run had {how} for: {', '.join(names)}." for how, names in unlike.items())
     compared = {_key(pair.new)[:2] for pair in pairs}
     for label, run in (("base", base), ("new", new)):
         measured = dict.fromkeys(_key(figure)[:2] for figure in figures_of(run))

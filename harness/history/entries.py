@@ -123,7 +123,7 @@ def add(database: sqlite3.Connection, run: RunResult) -> None:
         return
 
     def row(entry: Verdict | Figure) -> tuple[object, ...]:
-        return subject_of(database, run, entry), started, added.lastrowid, entry.status.value, entry.workload.settings
+        return subject_of(database, run, entry), started, added.lastrowid, entry.status.value, entry.workload.conditions
 
     database.executemany(
         "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings, message, magnitudes_json, known_json)"

@@ -69,13 +69,13 @@ def diff_url(older: Past, newer: Past) -> str | None:
     return f"{repository}{'/-' if 'gitlab' in host else ''}/compare/{old}...{new}"
 
 
-def what_differs(older: Past, newer: Past, *, same_settings: bool = True) -> str:
+def what_differs(older: Past, newer: Past, conditions: str = "") -> str:
     """A sentence, with a space before it, on what may lie between two runs; or nothing, when a link says it."""
     causes = [
         cause
         for cause, applies in (
             ("another machine", older.machine_pool != newer.machine_pool),
-            ("other settings", not same_settings),
+            (conditions, bool(conditions)),
         )
         if applies
     ]

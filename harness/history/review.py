@@ -7,7 +7,7 @@ from harness.history.entries import Figure, Verdict, figures_of, series_of, subj
 from harness.history.past import Past, diff_url, pool_of, what_differs
 from harness.history.steps import find_step
 from harness.model.history import Change, RunHistory, Step, Trend
-from harness.model.result import RunResult
+from harness.model.result import RunResult, how_conditions_differ
 from harness.model.status import Status
 
 _RUNS_SHOWN = 60
@@ -40,17 +40,18 @@ class _Review:
         shown = [Past.of(row) for row in latest][::-1]
         runs = [past.seen_from(self._now) for past in shown]
         trends, steps, notes = [], [], []
-        unlike: set[int] = set()
+        before = ""  # what else the run before this one had
         for figure in figures_of(self._run):
             rows = self._figures(figure)
             trend = self._trend(figure, rows, shown)
-            unlike.update(trend.unlike)
+            if len(shown) - 2 in trend.unlike:
+                before = how_conditions_differ(rows[-2]["settings"], figure.workload.conditions) or "another machine"
             if len(rows) > 1 and _is_worth_drawing(trend):
                 trends.append(trend)
             if not figure.workload.control and (step := self._step(figure, rows)):
                 steps.append(step)
-        if len(shown) - 2 in unlike:
-            what = "another machine" if runs[-2].other_machine else "other settings"
+        if before:
+            what = "another machine" if runs[-2].other_machine else before
             notes.append(
                 f"The run before this one had {what}. Such runs are marked, and their levels are not compared."
             )
@@ -78,7 +79,7 @@ class _Review:
             " WHERE subject = ? AND (figures.started, run) <= (?, ?) ORDER BY figures.started DESC, run DESC LIMIT ?",
             (
                 self._now.machine_pool,
-                figure.workload.settings,
+                figure.workload.conditions,
                 subject_of(self._database, self._run, figure),
                 *self._moment,
                 _RUNS_SEARCHED_FOR_STEPS,

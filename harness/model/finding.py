@@ -2,24 +2,32 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
+from harness.model.frozen import Frozen
 from harness.model.signals import AboutResource
+
+# The resources that `--diagnose` explains. Its word stands beside the first of them that failed.
+DIAGNOSED = ("heap", "memory", "goroutines", "threads", "fds")
 
 
 class Finding(AboutResource):
     where: str  # "app/cache.py:41 in remember", "*/events.out.tfevents.*", "heap of worker (4711)"
-    owner: str | None = None  # whose code allocated it: "app", "multidict 6.6.3"
+    owner: str | None = None  # whose code allocated or keeps it: "app", "multidict 6.6.3"
     amount: float  # bytes, descriptors or threads gained after warm-up
     message: str = ""  # the finding as a sentence
-    kind: Literal["stack", "allocator", "request", "member", "memory", "descriptors", "threads"] = "stack"
+    kind: Literal["holder", "class", "stack", "allocator", "request", "member", "memory", "descriptors", "threads"] = (
+        "stack"
+    )
     member: str | None = None  # the process of the tree in which it was seen from outside
     source_line: str | None = None
     native_frame: str | None = None
     called_from: str | None = None  # the user's line that called the library
+    # Of a holder, whose `where` is the path to it and whose `owner` declares it; and of a class:
+    type: str | None = None
+    entries: int | None = None  # gained
+    allocated_at: str | None = None  # the line that allocated what it keeps, whose text is `source_line`
 
 
-class Diagnosis(BaseModel):
+class Diagnosis(Frozen):
     """What `--diagnose` did for one process."""
 
     profiler: str | None = None

@@ -13,6 +13,16 @@ from harness.model.record import ProcessRecord, RunFacts, WorkloadFacts
 from harness.model.status import Exit, Status, worst
 from harness.model.verdict import CheckResult, Stats
 
+_COLLECTED = "+collections"
+
+
+def how_conditions_differ(one: str | None, other: str | None) -> str:
+    """As the end of "The run before had"; or nothing."""
+    if one == other:
+        return ""
+    is_method = (one or "").removesuffix(_COLLECTED) == (other or "").removesuffix(_COLLECTED)
+    return "another method of measuring (only one of the two forced collections)" if is_method else "other settings"
+
 
 class ProcessResult(ProcessRecord):
     status: Status = Status.SKIPPED  # the worst of its checks; skipped when it has none
@@ -33,6 +43,12 @@ class WorkloadResult(WorkloadFacts):
     status: Status = Status.ERROR
     reason: str | None = None  # why it was skipped, broke or was aborted; or what became of a control
     processes: list[ProcessResult] = []
+
+    @property
+    def conditions(self) -> str | None:
+        """Levels are compared only where these are equal: its settings, and whether collections were forced."""
+        is_collected = any(process.collections for process in self.processes)
+        return f"{self.settings or ''}{_COLLECTED}" if is_collected else self.settings
 
 
 class RunResult(RunFacts):

@@ -66,6 +66,8 @@ SIGNALS = {
         # Of a client that is run anew for each round: which of its runs this is, from 1.
         Signal("life", "life", "count", "life", "evidence"),
         Signal("cpu", "CPU time", "count", "cpu_us", "evidence"),  # so far, in microseconds
+        # What of that was spent around forced collections, in the rows at which none is under way.
+        Signal("collecting", "CPU time in collections", "count", "collecting_us", "evidence"),
         Signal("stopped", "stopped", "count", "stopped", "evidence"),  # 1 while it is stopped by a signal
         Signal("phase", "phase", "count", "phase", "evidence"),  # of a server: a ServerPhase
         Signal("work", "work done", "count", "work", "evidence"),  # so far, by the whole workload

@@ -9,6 +9,7 @@ class MemberSnapshot(TypedDict):
     name: str
     own: int  # bytes that it allocated or copied
     held: int  # anonymous bytes and swap, also those that it shares with forks
+    runtime: NotRequired[str]
     kinds: NotRequired[dict[str, int]]  # bytes by kind of memory
     fds: NotRequired[dict[str, int]]  # descriptors by path, or by kind
     threads: NotRequired[dict[str, int]]  # by name

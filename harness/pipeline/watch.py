@@ -21,6 +21,8 @@ from harness.pipeline.begin import new_run, open_folder
 from harness.pipeline.finish import Outcome, finish
 from harness.pipeline.judging import judge_run
 from harness.pipeline.live import LiveRun, without_our_secrets
+from harness.pipeline.run import with_diagnoses
+from harness.reporter.progress import Progress
 from harness.runner.workload import planned_record
 from harness.sampler.psutil_tree import describe, is_alive
 from harness.sampler.tree import program_name
@@ -39,6 +41,7 @@ class WatchOptions:
     out: Path | None
     heap: HeapMode = "auto"
     load: str | None = None  # a URL
+    diagnose: bool = False
 
 
 def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan:
@@ -92,7 +95,9 @@ def _under_load(plan: WorkloadPlan, url: str) -> WorkloadPlan:
     return replace(plan, servers=(server,), clients=(client,), duration=plan.duration or _UNDER_LOAD)
 
 
-def watch(plan: WorkloadPlan, options: WatchOptions, waiter: Waiter, on_begin: Callable[[Path], None]) -> Outcome:
+def watch(
+    plan: WorkloadPlan, options: WatchOptions, waiter: Waiter, progress: Progress, on_begin: Callable[[Path], None]
+) -> Outcome:
     """`on_begin` is given the run's folder."""
     record = new_run(printable(plan.name), measured_in=Path())
     record = record.replace(workloads=[planned_record(plan, Ending.INTERRUPTED, "Cut short before it ran.")])
@@ -102,4 +107,10 @@ def watch(plan: WorkloadPlan, options: WatchOptions, waiter: Waiter, on_begin: C
     live.run(plan)
     if live.record.signal is not None:
         live.update(notes=[f"The recording was ended by {signal_name(live.record.signal)}."])
-    return finish(judge_run(live.record, folder), folder, deadline=waiter.report_deadline)
+    run = judge_run(live.record, folder)
+    if options.diagnose and waiter.signal is None:
+        run = with_diagnoses(run, [plan], folder, waiter, progress)
+    elif options.diagnose:
+        note = "There is no diagnosis after a signal. Give --duration, so that the command can be run a second time."
+        run = run.replace(notes=[*run.notes, note])
+    return finish(run, folder, deadline=waiter.report_deadline)

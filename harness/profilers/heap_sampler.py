@@ -1,6 +1,5 @@
 """`sampler: massif`: the program runs under valgrind, and its heap takes the place of the sampled memory."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from harness.model.columns import MEMBERS_SUFFIX, SNAPSHOTS_SUFFIX
 from harness.model.errors import InputError
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.record import Ending, WorkloadRecord
+from harness.profilers.massif import is_installed, massif_command
 from harness.store.samples import read_samples, write_samples
 
 MASSIF_SUFFIX = ".massif"
@@ -19,15 +19,8 @@ MASSIF_SUFFIX = ".massif"
 _REPLACED_BY_MASSIF = ("memory", "peak")
 
 
-def massif_command(stem: Path, ending: str, *options: str) -> list[str]:
-    """The words before a program's own. In `ending`, %p is the process's id, so that a fork has a file of its own."""
-    output = f"--massif-out-file={str(stem).replace('%', '%%')}{ending}"
-    # Valgrind's default of 500 threads is too few for a large server.
-    return ["valgrind", "--quiet", "--tool=massif", "--time-unit=ms", "--max-threads=3000", *options, output]
-
-
 def check_installed(workload: WorkloadPlan) -> None:
-    if any(map(_applies, workload.processes)) and not shutil.which("valgrind"):
+    if any(map(_applies, workload.processes)) and not is_installed():
         raise InputError(f"{workload.name} has `sampler: massif`, which needs valgrind on the PATH. Install it.")
 
 

@@ -1,10 +1,8 @@
 """The harness's side of memray: one folder for each server or client, shared with the Pythons in its tree."""
 
 import json
-import os
-import shutil
 import sys
-from contextlib import suppress
+import time
 from dataclasses import dataclass, replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
@@ -15,9 +13,20 @@ import numpy as np
 import psutil
 
 from harness.model.plan import ProcessPlan, WorkloadPlan
+from harness.model.runtime import Runtime
 from harness.model.template import Template
-from harness.profilers.profile import Curve, Frame, Interpreter, NoProfile, Profile, Stack
-from harness.runtimes import mailbox
+from harness.profilers.profile import Capture, Frame, NoProfile, Profile, Readings, Stack
+from harness.profilers.profiler import (
+    NO_PYTHON,
+    Case,
+    Profiler,
+    Window,
+    await_condition,
+    interpreter_of,
+    read_points,
+    with_prefixes,
+)
+from harness.runtimes.mailbox import Mailbox
 from harness.sampler import heap
 
 _INJECTED = Path(__file__).with_name("injected")
@@ -25,11 +34,8 @@ _REQUIREMENT = "memray>=1.15,<2"
 # All that memray imports to track and to read, in one version or another.
 _BORROWED = ("memray", "typing_extensions", "rich", "pygments")
 _MOST_CAPTURES = 16
+_ANSWER_S = 10.0  # for a Python to say that it has started, or stopped
 _SHORTEST_SHARE = 0.4  # of the longest capture: a process that comes and goes holds nothing for long
-
-
-class NoPython(NoProfile):
-    pass
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,9 @@ class Journal:
     def event(self, *names: str) -> dict[str, Any]:
         return next((event for event in self.events if event["event"] in names), {})
 
-    def curve(self, name: str) -> Curve | None:
+    def curve(self, name: str) -> Readings | None:
         points = [(event["time"], event[name]) for event in self.events if event.get(name)]
-        return Curve(*np.array(points, dtype=float).T) if points else None
+        return Readings(*np.array(points, dtype=float).T) if points else None
 
     @property
     def span_s(self) -> float:
@@ -60,46 +66,55 @@ class Journal:
         return not self.event("stopped", "missing", "failed") and psutil.pid_exists(self.event("found")["pid"])
 
 
-class Memray:
+class Memray(Profiler):
     name = "memray"
     slowdown = 10
 
-    def __init__(self, folder: Path, expected_s: float, *, tree: bool) -> None:
-        """`expected_s` is about how long tracking will last."""
-        self._folder, self._tree = folder, tree
+    def __init__(self, case: Case, folder: Path) -> None:
+        self._folder, self._tree = folder, case.plan.tree
+        self._mailbox = Mailbox(folder)
+        self._mailbox.hook_python(_INJECTED / "tracker.py", Path(heap.__file__))
         borrowed = folder / "borrowed"
-        borrowed.mkdir(parents=True)
+        borrowed.mkdir()
         for spec in filter(None, map(find_spec, _BORROWED)):
             source = Path(spec.origin or "")
             source = source.parent if spec.submodule_search_locations else source
             (borrowed / source.name).symlink_to(source)
-        shutil.copy(mailbox.INJECTED / "sitecustomize.py", folder)
-        shutil.copy(_INJECTED / "tracker.py", folder / "_harness_hook_tracker.py")
-        shutil.copy(heap.__file__, folder / "heap.txt")
-        settings = {"expected_s": expected_s, "abi": EXTENSION_SUFFIXES[0], "borrowed": [str(borrowed)]}
+        settings = {"expected_s": case.expected_s, "abi": EXTENSION_SUFFIXES[0], "borrowed": [str(borrowed)]}
         (folder / "settings.json").write_text(json.dumps(settings))
 
+    @staticmethod
+    def fits(case: Case) -> bool:
+        return case.leaks_memory_in(Runtime.PYTHON)
+
     def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
-        env = {**workload.env, **process.env}
-        theirs = env.get("PYTHONPATH", Template((os.environ.get("PYTHONPATH", ""),)))
-        rest = (os.pathsep, *theirs.parts) if any(theirs.parts) else ()
+        process = with_prefixes(process, workload, self._mailbox.prefixes)
         # Arrow's own allocator takes memory in large blocks, which hide who asked for it.
-        arrow = {"ARROW_DEFAULT_MEMORY_POOL": Template(("system",))}
-        return replace(process, env={**arrow, **env, "PYTHONPATH": Template((str(self._folder), *rest))})
+        return replace(process, env={"ARROW_DEFAULT_MEMORY_POOL": Template(("system",)), **process.env})
 
-    def start(self) -> None:
+    def observe(self, window: Window) -> None:
         (self._folder / "start").touch()
-
-    def stop(self) -> None:
+        # Loading memray takes a second or more, which a short window cannot spare.
+        await_condition(lambda: window.closed.is_set() or self._has_begun, _ANSWER_S)
+        loaded_s = time.time() - window.began
+        window.wait_to_the_end(lambda: self._has_failed, later_by_s=min(loaded_s, _ANSWER_S))
         (self._folder / "stop").touch()
+        await_condition(lambda: not self._is_busy, _ANSWER_S)
 
     @property
-    def is_busy(self) -> bool:
+    def _has_begun(self) -> bool:
+        return any(journal.event("tracking", "missing", "failed") for journal in self._journals())
+
+    @property
+    def _has_failed(self) -> bool:
+        return all(journal.event("missing", "failed") for journal in self._journals())
+
+    @property
+    def _is_busy(self) -> bool:
         """Whether some process is tracking, or about to."""
         return any(journal.is_busy for journal in self._journals())
 
     def readers(self) -> list[list[str]]:
-        """The commands to run before `profiles`."""
         commands = []
         for journal in self._worth_reading():
             tracking = journal.event("tracking")
@@ -109,10 +124,9 @@ class Memray:
             commands.append([python, "-I", str(_INJECTED / "reader.py"), *files, tracking["cwd"], *tracking["path"]])
         return commands
 
-    def profiles(self) -> list[Profile]:
-        """Raises NoProfile."""
+    def collect(self) -> Capture:
         if profiles := [profile for journal in self._worth_reading() if (profile := _load(journal))]:
-            return profiles
+            return Capture(profiles)
         journals = self._journals()
         for journal in journals:
             if missing := journal.event("missing"):
@@ -122,10 +136,7 @@ class Memray:
                 raise NoProfile(f"memray could not track {failed['python']}: {failed['error']}.")
         if journals:
             raise NoProfile("memray left no capture that could be read.")
-        raise NoPython(
-            "No Python loaded the profiler. It needs Python 3.7 or later, started by the command itself, "
-            "without -I, -E or -S and with PYTHONPATH kept, and it starts after warm-up."
-        )
+        raise NoProfile(NO_PYTHON)
 
     def _worth_reading(self) -> list[Journal]:
         tracked = [journal for journal in self._journals() if journal.event("tracking")]
@@ -137,12 +148,7 @@ class Memray:
 
     def _journals(self) -> list[Journal]:
         """The oldest process first."""
-        journals = []
-        for path in sorted(self._folder.glob("*.jsonl")):
-            events: list[dict[str, Any]] = []
-            with suppress(OSError, ValueError):  # the last line may be half written
-                events += map(json.loads, path.read_bytes().splitlines())
-            journals.append(Journal(path, events))
+        journals = [Journal(path, read_points(path)) for path in sorted(self._mailbox.answers_folder.glob("*.jsonl"))]
         return [journal for journal in journals if journal.event("found")]
 
 
@@ -160,15 +166,9 @@ def _load(journal: Journal) -> Profile | None:
     told = journal.event("tracking")
     return Profile(
         np.array(read["times"], dtype=float),
-        [
-            stack
-            for stack in stacks
-            if not any(frame.file.endswith("_harness_hook_tracker.py") for frame in stack.frames)
-        ],
+        [stack for stack in stacks if not any(Path(frame.file).name.startswith("_harness_") for frame in stack.frames)],
         saw_the_end=journal.event("stopped").get("why") != "request",
         live=journal.curve("live"),
         resident=journal.curve("resident"),
-        interpreter=Interpreter(
-            Path(told["python"] or ""), told["version"], Path(told["stdlib"]), Path(told["cwd"]), told["runs_text"]
-        ),
+        interpreter=interpreter_of(told),
     )

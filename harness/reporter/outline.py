@@ -59,11 +59,8 @@ class Problem:
     def diagnosis(self) -> str | None:
         """What `--diagnose` says of this problem."""
         if self.check:
-            processes = [self.process] if self.process and self.check.resource == "memory" else []
-        else:
-            processes = (
-                self.workload.processes if self.workload.aborted and not any(failed_checks(self.workload)) else []
-            )
+            return wording.diagnosis_beside(self.process, self.check) if self.process else None
+        processes = [] if any(failed_checks(self.workload)) else self.workload.processes
         return next((process.diagnosis.message for process in processes if process.diagnosis), None)
 
     @property
@@ -86,7 +83,7 @@ class Outline:
         self.steps: list[Step] = run.history.steps if run.history else []
         self.notes = [*run.notes, *(run.history.notes if run.history else [])]
         if any(_could_be_diagnosed(workload) for workload in self.ran):
-            self.notes.append("To trace the memory to its source line, run the scenario with --diagnose.")
+            self.notes.append("To see what keeps the memory and which line allocated it, add --diagnose.")
         self._inherited = run.inherited_workloads
         if run.history and run.history.is_baseline:
             self.notes.append(_AGAINST_A_BASELINE if run.history.earlier_runs else _EMPTY_BASELINE)
@@ -147,9 +144,9 @@ class Outline:
         failed = [] if workload.control else list(failed_checks(workload))
         if workload.status is Status.ERROR or workload.aborted or not failed:
             change = self._changes.get((workload.name, None, None))
-            # Where abort_above was reached before any check failed, only a diagnosis can say why.
+            # Where abort_above was reached or a process died before any check failed, only a diagnosis can say why.
             diagnosed = (each for process in workload.processes if process.diagnosis for each in process.findings)
-            finding = next(diagnosed, None) if workload.aborted and not failed else None
+            finding = next(diagnosed, None) if not failed else None
             yield Problem(workload.status, workload, wording.breakage(workload), finding=finding, change=change)
         yield from (self._failure(workload, process, check) for process, check in failed)
 
@@ -228,11 +225,15 @@ def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:
 
 def _could_be_diagnosed(workload: WorkloadResult) -> bool:
     return workload.status is Status.FAIL and any(
-        check.resource == "memory" and process.role != "process" and not process.diagnosis and not workload.control
+        check.resource in ("memory", "heap") and process.command and not process.diagnosis and not workload.control
         for process, check in failed_checks(workload)
     )
 
 
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:
     for process in workload.processes:
-        yield from ((process, check) for check in process.checks if check.status is Status.FAIL and not check.known)
+        yield from (
+            (process, check)
+            for check in wording.heap_first(process.checks)
+            if check.status is Status.FAIL and not check.known
+        )

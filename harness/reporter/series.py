@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
+from harness.model.result import how_conditions_differ
 from harness.model.signals import signal_of
 from harness.model.units import plural
 from harness.reporter.terminal import Printer
@@ -66,7 +67,7 @@ def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[st
     rate = "" if figure["rate"] is None else signal.rate(figure["rate"], figure["per"] or "second")
     unlike = [
         "another machine" if run["machine_pool"] != last_run["machine_pool"] else "",
-        "other settings" if figure["settings"] != last_figure["settings"] else "",
+        how_conditions_differ(figure["settings"], last_figure["settings"]),
     ]
     verdict = "" if figure["status"] == "skipped" else figure["status"].upper()
     failures = [

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from harness.model.checks import Rule, Warmup
-from harness.model.finding import Finding
+from harness.model.finding import DIAGNOSED, Finding
 from harness.model.record import TaskKind, names_check
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
@@ -136,7 +136,7 @@ def catch(control: WorkloadResult) -> str:
     caught = (
         (process, check)
         for process in processes_worst_first(control)
-        for check in process.checks
+        for check in heap_first(process.checks)
         if check.status is Status.FAIL and (not wanted or names_check(wanted, process.name, check.resource, check.rule))
     )
     sentences = [remark(control)]
@@ -144,9 +144,19 @@ def catch(control: WorkloadResult) -> str:
         if finding := first_finding(process, check):
             sentences.append(finding_sentence(finding))
             sentences += [f"The line: `{finding.source_line}`."] if finding.source_line else []
-        if process.diagnosis and check.resource == "memory":
-            sentences.append(process.diagnosis.message)
+        sentences += filter(None, [diagnosis_beside(process, check)])
     return " ".join(sentences)
+
+
+def heap_first(checks: list[CheckResult]) -> list[CheckResult]:
+    """Where both grow, the live heap is the cause and memory the effect."""
+    return sorted(checks, key=lambda check: check.resource != "heap")
+
+
+def diagnosis_beside(process: ProcessResult, check: CheckResult) -> str | None:
+    failed = {each.resource for each in process.checks if each.status is Status.FAIL}
+    is_first = check.resource == next((resource for resource in DIAGNOSED if resource in failed), None)
+    return process.diagnosis.message if process.diagnosis and is_first else None
 
 
 def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
@@ -154,7 +164,7 @@ def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
     findings = [
         finding for finding in process.findings if finding.resource == check.resource and finding.kind != "request"
     ]
-    if check.member and findings and findings[0].kind not in ("stack", "allocator"):
+    if check.member and findings and findings[0].kind not in ("holder", "class", "stack", "allocator"):
         findings = [finding for finding in findings if finding.member == check.member] or findings
     return next(iter(findings), None)
 

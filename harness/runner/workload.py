@@ -1,7 +1,7 @@
 """Runs one workload from setup to teardown."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -91,6 +91,11 @@ class WorkloadRun:
     def is_under_way(self) -> bool:
         """Whether the servers are ready, and nothing is being stopped yet."""
         return self.phase in (Phase.RUNNING, Phase.EXTENDED)
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        """For the slots of its templates, once it has begun."""
+        return self._workspace.values
 
     @property
     def doing(self) -> str:

@@ -30,13 +30,16 @@ def program_of(pid: int) -> str | None:
         return None
 
 
+def runtime_named(program: str) -> Runtime | None:
+    return next((runtime for name, runtime in _BY_PROGRAM if name.fullmatch(program)), None)
+
+
 def runtime_of(pid: int) -> Runtime | None:
     """None for a process that is gone, or hidden from us."""
     if (program := program_of(pid)) is None:
         return None
-    for name, runtime in _BY_PROGRAM:
-        if name.fullmatch(os.path.basename(program)):
-            return runtime
+    if named := runtime_named(os.path.basename(program)):
+        return named
     with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps, open(f"/proc/{pid}/exe", "rb") as executable:
         libraries = maps.read()
         embedded = next((runtime for library, runtime in _BY_LIBRARY if library.search(libraries)), None)

@@ -38,11 +38,11 @@ class Jvm:
         self._proc = Path(f"/proc/{pid}")
         self._was_signalled = False
 
-    def command(self, line: str, timeout_s: float = _ANSWER_S) -> str:
+    def command(self, line: str, *, may_fail: bool = False) -> str:
         """Raises Refused or NotYet."""
         try:
             with self._connect() as connection:
-                connection.settimeout(timeout_s)
+                connection.settimeout(_ANSWER_S)
                 connection.sendall(b"1\0jcmd\0" + os.fsencode(line) + b"\0\0\0")
                 answer = b"".join(iter(lambda: connection.recv(1 << 16), b"")).decode("utf-8", "replace")
         except PermissionError:
@@ -52,7 +52,7 @@ class Jvm:
         code, _, text = answer.partition("\n")
         if not code:
             raise NotYet
-        if code != "0":
+        if code != "0" and not may_fail:
             raise Refused(f"it answered {line.split()[0]} with: {text.strip()[:200]}")
         return text
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from harness.model.snapshot import MemberSnapshot, Snapshot
+from harness.runtimes.detect import program_of, runtime_of
 from harness.sampler import inventory, procfs
 from harness.sampler.budget import Budget
 from harness.sampler.proc_member import ProcMember
@@ -57,6 +58,8 @@ class Snapshots:
         described = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)
         described["mappings"], described["zombies"] = member.mappings, len(member.zombies)
         written = self._written[member.pid]
+        if hash(program := program_of(member.pid)) != written.get("program") and (runtime := runtime_of(member.pid)):
+            described["runtime"], written["program"] = runtime, hash(program)
         memory, before = member.held + member.shared, written.get("kinds")
         with suppress(OSError):
             changed = before is None or abs(memory - before) > _SMALLEST_CHANGE_BYTES

@@ -7,53 +7,12 @@ import os
 import signal
 import subprocess
 import sys
-from textwrap import dedent
+
+import pytest
 
 from tests.support import cli
-from tests.support.tools import require
-
-# A limit that the leak is sure to pass makes the verdict the same on a busy machine.
-CHECKS = {"warmup": "0.3s", "memory": {"peak": "1MB", "growth": "off"}, "fds": "off", "threads": "off"}
-
-PACED = """
-import os, sys, time
-
-def paced(seconds):
-    end, number = time.monotonic() + seconds, 0
-    while time.monotonic() < end:
-        number += 1
-        yield number
-        time.sleep(0.004)
-"""
-
-
-def write(folder, name, code):
-    path = folder / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(dedent(code))
-    return path
-
-
-def line_of(path, text):
-    return next(number for number, line in enumerate(path.read_text().split("\n"), 1) if text in line)
-
-
-def workload(command, role="clients", duration=None, **settings):
-    process = {"name": "program", "command": command, "checks": CHECKS, **settings}
-    return {role: [process], **({"duration": duration} if duration else {})}
-
-
-def diagnose(folder, *workloads, env=None):
-    write(folder, "pace.py", PACED)
-    (folder / "tmp").mkdir()
-    run = cli.run(folder, *workloads, options=["--diagnose"], env={"TMPDIR": str(folder / "tmp"), **(env or {})})
-    assert not list((folder / "tmp").glob("harness-*"))
-    return run
-
-
-def first(run, name=None):
-    assert run.process(name)["findings"], run.process(name)["diagnosis"]
-    return run.process(name)["findings"][0]
+from tests.support.diagnosing import CHECKS, PACED, WITHOUT_JEMALLOC, diagnose, first, line_of, workload, write
+from tests.support.tools import require, require_library
 
 
 def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path):
@@ -62,7 +21,7 @@ def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path
         "app/server.py",
         """
         import collections, signal, sys
-        from pace import paced
+        from pace import *
 
         MODEL = bytes(range(250)) * 200_000
         CACHE = collections.deque((bytes(100_000) + b"x" for _ in range(100)), maxlen=100)
@@ -73,7 +32,7 @@ def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path
 
         signal.signal(signal.SIGTERM, lambda *_: (KEPT.clear(), sys.exit()))
         print("ready")
-        for number in paced(60):
+        for number in paced():
             CACHE.append(MODEL[number : number + 100_000])
             remember(number)
         """,
@@ -85,15 +44,19 @@ def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path
 
     where = f"app/server.py:{line_of(source, 'KEPT.append')} in remember"
     assert (run.code, run.workload["status"]) == (1, "fail")
-    assert (first(run)["where"], first(run)["owner"]) == (where, "app")
+    assert [first(run)[key] for key in ("kind", "where", "type", "owner")] == ["holder", "server.KEPT", "list", "app"]
+    assert (first(run)["allocated_at"], run.process()["findings"][1]["where"]) == (where, where)
+    assert first(run)["amount"] == pytest.approx(12_040 * first(run)["entries"], rel=0.02)
+    assert [finding["kind"] for finding in run.process()["findings"]].count("holder") == 1
     assert first(run)["source_line"].startswith('KEPT.append(b"${{ env.KEY }}"')
     assert run.process()["diagnosis"]["explained"] > 0.5
     page = (run.folder / "index.html").read_text()
     mail = email.message_from_bytes((run.folder / "email.eml").read_bytes(), policy=email.policy.default)
     bodies = [mail.get_body([kind]).get_content() for kind in ("plain", "html")]
     for report in (run.output, page, (run.folder / "summary.md").read_text().replace("\\", ""), *bodies):
-        assert f"allocated by your code at {where}" in report
-        assert "the stacks explain" in report
+        assert "server.KEPT, a list of your code, gained" in report
+        assert f"Allocated by your code at {where}" in report
+        assert "under memray, memory grew" in report
     assert f"<title>{where}: " in page  # a box of the flame graph
     files = [path for path in run.folder.rglob("*") if path.is_file()]
     assert not [path for path in files if b"swordfish" in path.read_bytes() or path.suffix == ".bin"]
@@ -112,47 +75,53 @@ def test_names_a_library_in_another_environment_though_the_client_frees_the_leak
         f"""\
         #!{tmp_path}/env/bin/python
         import keeper, time
-        from pace import paced
+        from pace import *
         from sitecustomize import GREETING
         book = []
-        for number in paced(2.5):
+        for number in paced(is_seen):
             keeper.note(book, bytearray(20_000))
         book.clear()
-        time.sleep(0.3)
         """,
     )
     script.chmod(0o755)
     run = diagnose(tmp_path, {**workload("./tool"), "expect": "fail"})
 
     assert run.code == 0
-    assert (first(run)["owner"], first(run)["where"]) == ("keeper 1.2", "keeper/__init__.py:3 in note")
-    assert first(run)["called_from"] == "tool:7 in <module>"
-    assert "allocated by keeper 1.2 at keeper/__init__.py:3 in note, called from tool:7" in run.output
+    holder, line = run.process()["findings"][:2]
+    assert (holder["where"], line["owner"], line["where"]) == (
+        "__main__.book",
+        "keeper 1.2",
+        "keeper/__init__.py:3 in note",
+    )
+    assert line["called_from"] == "tool:7 in <module>"
+    assert "Allocated by keeper 1.2 at keeper/__init__.py:3 in note, called from tool:7" in run.output
 
 
+@pytest.mark.runtimes
 def test_follows_children_that_are_forked_spawned_or_born_while_it_tracks(tmp_path):
-    source = write(
+    write(
         tmp_path,
         "parent.py",
         """
-        import multiprocessing, sys, time
-        from pace import paced
+        import multiprocessing, signal, sys
+        from pace import *
 
         def work():
             kept = []
-            for number in paced(60):
+            for number in paced():
                 kept.append(b"x" * 20_000 + b"%d" % number)
 
         if __name__ == "__main__":
-            time.sleep(1 if "late" in sys.argv[1] else 0)
+            if "late" in sys.argv[1] and hook("_hook_tracker"):
+                wait_for(lambda: lines(hook("_hook_tracker") + "/answers/*.jsonl") > 1)
             multiprocessing.get_context(sys.argv[1].split("-")[-1]).Process(target=work, daemon=True).start()
-            time.sleep(60)
+            signal.pause()
         """,
     )
     methods = ["fork", "spawn", "late-fork"]
     servers = [{"name": each, "command": "${{ python }} parent.py " + each, "checks": CHECKS} for each in methods]
     run = diagnose(tmp_path, {"servers": servers, "duration": "4s"})
-    assert {first(run, each)["where"] for each in methods} == {f"parent.py:{line_of(source, 'kept.append')} in work"}
+    assert {first(run, each)["where"] for each in methods} == {"work().kept"}
 
 
 def test_finds_the_library_of_a_stripped_extension_that_leaks_inside_the_interpreter(tmp_path):
@@ -171,9 +140,9 @@ def test_finds_the_library_of_a_stripped_extension_that_leaks_inside_the_interpr
     subprocess.run([require("gcc"), "-shared", "-fPIC", "-s", source, "-o", tmp_path / "vendor/_fast.so"], check=True)
     code = """
         import ctypes
-        from pace import paced
+        from pace import *
         fast = ctypes.PyDLL("vendor/_fast.so")
-        for number in paced(2):
+        for number in paced(is_seen):
             fast.forget()
         """
     write(tmp_path, "main.py", code)
@@ -187,13 +156,14 @@ def test_finds_the_library_of_a_stripped_extension_that_leaks_inside_the_interpr
 def test_blames_the_allocator_when_the_live_heap_is_flat(tmp_path):
     code = """
         import ctypes
-        from pace import paced
+        from pace import *
         libc = ctypes.CDLL(None)
         libc.malloc.restype = ctypes.c_void_p
         libc.free.argtypes = [ctypes.c_void_p]
         libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
         blocks = []
-        for number in paced(2):
+        wait_for(lambda: not hook("_hook_tracker") or lines(hook("_hook_tracker") + "/answers/*.jsonl") > 1)
+        for number in paced(is_seen):
             # Each hole is a little too small for the next block.
             size = 40_000 + 64 * number
             blocks.append(libc.malloc(size))
@@ -212,56 +182,69 @@ NATIVE = """
     #include <stdlib.h>
     #include <string.h>
     #include <unistd.h>
-    static char *kept[500], *cache[20];
-    static char *fill(size_t size) { return memset(malloc(size), 1, size); }
-    static void remember(int i) { kept[i] = memset(malloc(20000), 1, 20000); }
+    static char *kept[20000], *cache[20];
+    static char *xmalloc(size_t size) { return memset(malloc(size), 1, size); }
+    static void remember(int i) { kept[i] = xmalloc(20000); }
     int main(void) {
-        char *model = fill(30000000);
-        for (int i = 0; i < 500; i++) {
+        char *model = xmalloc(30000000);
+        for (int i = 0; i < 20000; i++) {
             free(cache[i % 20]);
-            cache[i % 20] = fill(600000);
+            cache[i % 20] = xmalloc(600000);
             remember(i);
             usleep(3000);
         }
-        for (int i = 0; i < 500; i++) free(kept[i]);
-        free(model);
     }
 """
 
 
-def test_ranks_a_native_program_with_massif_also_behind_a_launcher(tmp_path):
-    require("valgrind")
+@pytest.mark.parametrize("profiler", ["jemalloc", pytest.param("massif", marks=pytest.mark.runtimes)])
+def test_names_the_caller_of_a_native_programs_allocator_also_behind_a_launcher(tmp_path, monkeypatch, profiler):
     source = write(tmp_path, "program.c", NATIVE)
     subprocess.run([require("gcc"), "-g", source, "-o", tmp_path / "program"], check=True)
-    commands = {"plain": "./program", "launched": "sh -c ./program"}
-    run = diagnose(tmp_path, {"clients": [{"name": n, "command": c, "checks": CHECKS} for n, c in commands.items()]})
+    commands = {"plain": "./program", "launched": "sh -c './program; true'"}
+    if profiler == "massif":
+        require("valgrind")
+        monkeypatch.setattr(cli, "HARNESS", WITHOUT_JEMALLOC)
+        commands["launched"] = "sh -c 'exec ./program'"
+    else:
+        require_library("jemalloc")
+        commands["child"] = "${{ python }} -c \"import subprocess; subprocess.run('./program')\""
+    servers = [{"name": name, "command": command, "checks": CHECKS} for name, command in commands.items()]
+    run = diagnose(tmp_path, {"servers": servers, "duration": "3s"})
 
     for name in commands:
         assert first(run, name)["where"] == f"program.c:{line_of(source, 'void remember')} in remember"
-        assert (first(run, name)["owner"], run.process(name)["diagnosis"]["profiler"]) == ("app", "massif")
+        assert (first(run, name)["owner"], run.process(name)["diagnosis"]["profiler"]) == ("app", profiler)
 
 
-def test_a_missing_profiler_says_what_to_install(tmp_path):
-    write(tmp_path, "main.py", "import sys, time\nsys.modules['memray'] = None\ntime.sleep(1.2)")
-    native = {"name": "native", "command": f"{require('sleep')} 1", "checks": {"memory": {"peak": "1KB"}}}
-    run = diagnose(tmp_path, {"clients": [native, *workload("${{ python }} main.py")["clients"]]}, env={"PATH": ""})
+def test_a_missing_profiler_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setattr(cli, "HARNESS", WITHOUT_JEMALLOC)
+    write(
+        tmp_path,
+        "main.py",
+        "from pace import *\nsys.modules['memray'], kept = None, []\nfor n in paced(): kept.append(bytes(9000))",
+    )
+    native = {"name": "native", "command": f"{require('sleep')} 60", "checks": {"memory": {"peak": "1KB"}}}
+    servers = [native, *workload("${{ python }} main.py")["clients"]]
+    run = diagnose(tmp_path, {"servers": servers, "duration": "2s"}, env={"PATH": ""})
     assert run.code == 1
+    assert first(run, "program")["where"] == "main.kept"  # the holder needs no memray
     assert "needs valgrind" in run.output
     assert f"{sys.executable} -m pip install 'memray>=1.15,<2'" in run.output
 
 
 def test_another_languages_interpreter_is_not_blamed_for_its_script(tmp_path):
-    leak = 'for (1 .. 100) { push @kept, "x" x 200_000; select undef, undef, undef, 0.03 }'
-    run = diagnose(tmp_path, workload([require("perl"), "-e", leak]))
-    assert "Neither memray nor massif sees the code that perl runs" in run.output
+    leak = 'for (1 .. 1000) { push @kept, "x" x 200_000; select undef, undef, undef, 0.03 }'
+    run = diagnose(tmp_path, workload([require("perl"), "-e", leak], "servers", "1s"))
+    assert "cannot look into the code that this interpreter runs" in run.output
     assert (run.code, "again under" in run.output) == (1, False)
 
 
 def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):
     code = """
         import os, threading
-        from pace import paced
-        for number in paced(1.5):
+        from pace import *
+        for number in paced(is_seen):
             if threading.getprofile():
                 os.kill(os.getpid(), 9)
         """
@@ -272,25 +255,25 @@ def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):
     assert "SIGKILL" in run.process()["diagnosis"]["message"]
 
 
-def test_runs_nothing_again_that_passed_or_failed_only_on_descriptors(tmp_path):
+def test_runs_nothing_again_that_passed_or_that_no_profiler_fits(tmp_path):
     counted = {"setup": [{"command": "echo >> runs", "shell": True}]}
-    descriptors = cli.client(checks={**cli.LOOSE, "fds": {"peak": 1}})
-    run = diagnose(
-        tmp_path, {**counted, "clients": [cli.client()]}, {**counted, "name": "fds", "clients": [descriptors]}
-    )
+    descriptors = workload(f"{require('sleep')} 60", "servers", "0.5s", checks={**cli.LOOSE, "fds": {"peak": 1}})
+    run = diagnose(tmp_path, {**counted, "clients": [cli.client()]}, {**counted, "name": "fds", **descriptors})
     assert run.code == 1
     assert (tmp_path / "runs").read_text() == "\n\n"
 
 
 def test_the_verdicts_are_saved_first_and_a_signal_still_gives_the_report(tmp_path):
     code = """
-        import os, pathlib, time
+        import os, pathlib, signal
+        from pace import *
         if os.path.exists("out/result.json"):
             pathlib.Path("pid").write_text(str(os.getpid()))
-            time.sleep(60)
-        time.sleep(0.6)
+            signal.pause()
+        wait_for(is_seen)
         """
     write(tmp_path, "main.py", code)
+    write(tmp_path, "pace.py", PACED)
     scenario = cli.write_scenario(tmp_path, workload("${{ python }} main.py"))
     command = [*cli.HARNESS, "run", scenario, "--diagnose", "--out", tmp_path / "out"]
     env = {**os.environ, "TMPDIR": str(tmp_path)}
@@ -313,7 +296,7 @@ def test_the_verdicts_are_saved_first_and_a_signal_still_gives_the_report(tmp_pa
 def test_profiling_ends_at_its_limit_of_disk(tmp_path, monkeypatch):
     small_disk = "import harness.diagnosis.profiled_run as it; it._MOST_DISK_BYTES = 1000"
     monkeypatch.setattr(cli, "HARNESS", [sys.executable, "-c", f"{small_disk}; import harness.__main__"])
-    write(tmp_path, "main.py", "import os, time\ntime.sleep(60 if os.path.exists('out/result.json') else 0.6)")
+    write(tmp_path, "main.py", "from pace import *\nwait_for(lambda: not hook('_hook_tracker') and is_seen())")
     run = diagnose(tmp_path, workload("${{ python }} main.py"))
     assert run.code == 1
     assert "Profiling ended early, at its 1 KB of disk." in run.output

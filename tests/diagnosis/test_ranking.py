@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.diagnosis.explain import Evidence, explain
+from harness.diagnosis.explain import explain
+from harness.diagnosis.memory_findings import Observations
 from harness.diagnosis.schedule import schedule
 from harness.model.finding import Finding
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult
 from harness.model.verdict import Stats
 from harness.profilers.heap_trees import Call, read_heap_trees
-from harness.profilers.profile import Curve, Frame, Interpreter, Profile, Stack
+from harness.profilers.profile import Capture, Frame, Interpreter, Profile, Readings, Stack
 
 MB = 1e6
 TIMES = np.linspace(0, 20, 64)
@@ -33,19 +34,21 @@ def extension(name):
     return Frame("make(int)", "", 0, f"/env/site-packages/{name}/_c.so")
 
 
-def explained(stacks, grew, *, live=None, saw_the_end=False):
+def explained(stacks, grew, *, live=None, saw_the_end=False, holders=None, extensions=()):
     """`stacks` maps frames, or the name of a function of the user's, to curves."""
-    memory = Curve(TIMES, 100 * MB + grew * RAMP)
+    memory = Readings(TIMES, 100 * MB + grew * RAMP)
     profile = Profile(
         TIMES,
         [Stack((user(key),) if isinstance(key, str) else key, held) for key, held in stacks.items()],
         saw_the_end,
-        live=Curve(TIMES, 50 * MB + (grew if live is None else live) * RAMP),
+        live=Readings(TIMES, 50 * MB + (grew if live is None else live) * RAMP),
         resident=memory,
         interpreter=PYTHON,
     )
     process = ProcessResult(name="server", role="server", findings=[OUTSIDE])
-    return explain(process, Evidence("memray", [profile], memory, grew / 20, Path("/project")), str)
+    captures = {"memray": Capture([profile]), "census": Capture(holders=holders, extensions=extensions)}
+    seen = Observations(captures, frozenset({"memory"}), memory, (0, 20), grew / 20, False, Path("/project"))
+    return explain(process, seen, str)
 
 
 def places(explanation):

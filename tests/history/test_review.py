@@ -1,6 +1,6 @@
 import pytest
 
-from harness.model.record import Shard
+from harness.model.record import Collections, Shard
 from harness.model.units import MB
 from harness.pipeline.history import add_to_history
 from tests.support.results import MACHINE, commit, control, leaking, run, workload
@@ -195,3 +195,12 @@ def test_a_limit_that_is_missed_by_far_more_is_worse_even_with_other_settings(ad
         True,
         True,
     )
+
+
+def test_the_start_of_forced_collections_is_marked_and_is_no_step(add):
+    forced = Collections(count=50, cpu_share=0.02, longest_pause_s=0.1)
+    lower = [each.replace(processes=[each.processes[0].replace(collections=forced)]) for each in levels(80, 80, 80, 80)]
+    (note,) = add(*levels(*[400] * 8), lower[0]).notes
+    assert "another method of measuring" in note
+    history = add(*lower[1:])
+    assert (history.steps, history.trends[0].unlike) == ([], list(range(8)))

@@ -18,6 +18,7 @@ class Curve:
     unit: Axis
     length: float  # from the first value to the last, in `unit`
     count: int  # of the samples or rounds behind it
+    is_collected: bool = False
 
     @property
     def span(self) -> float:
@@ -25,7 +26,9 @@ class Curve:
 
     @property
     def needed(self) -> int:
-        return tuning.MIN_ROUNDS if self.unit == "round" else tuning.MIN_SAMPLES
+        if self.unit == "round":
+            return tuning.MIN_ROUNDS
+        return tuning.MIN_COLLECTIONS if self.is_collected else tuning.MIN_SAMPLES
 
     def position_at(self, share: float) -> float:
         return float(np.interp(share, np.linspace(0, 1, len(self.position)), self.position))
@@ -57,7 +60,7 @@ def _evenly(along: Floats, series: Series, unit: Axis) -> Curve:
     # The nearest sample, since a blend of two would fill in the troughs.
     grid = np.linspace(0, along[-1], min(count, len(values)))
     nearest = np.floor(np.interp(grid, along, np.arange(len(along))) + tuning.NEAREST).astype(int)
-    return Curve(values[nearest], np.interp(grid, along, position), unit, float(along[-1]), count)
+    return Curve(values[nearest], np.interp(grid, along, position), unit, float(along[-1]), count, series.is_collected)
 
 
 def _bridged(along: Floats, series: Series, unit: Axis, count: int, holes: list[tuple[float, float]]) -> Curve:
@@ -68,4 +71,4 @@ def _bridged(along: Floats, series: Series, unit: Axis, count: int, holes: list[
     for start, end in holes:
         inside = (grid > start) & (grid < end)
         values[inside] = np.interp(grid[inside], along, series.values)
-    return Curve(values, np.interp(grid, along, series.position), unit, float(along[-1]), count)
+    return Curve(values, np.interp(grid, along, series.position), unit, float(along[-1]), count, series.is_collected)

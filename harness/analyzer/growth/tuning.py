@@ -14,6 +14,7 @@ from harness.model.checks import FEWEST_ROUNDS, FEWEST_SAMPLES
 # The curve
 
 MIN_SAMPLES, MIN_ROUNDS = FEWEST_SAMPLES, FEWEST_ROUNDS  # 15 and 8, which `harness validate` knows too (stated)
+MIN_COLLECTIONS = 10  # so is one after a forced collection, which has no garbage in it (stated)
 CELLS = 600  # a longer series is reduced to the medians of this many equal cells, or up to twice as many (cost)
 NEAREST = 0.499  # rounds to the nearest sample, and settles ties alike at any offset (numeric)
 UNSTEADY_ROUNDS = 0.25  # this share of the rounds has no say in which point of a round is the steadiest (fitted)

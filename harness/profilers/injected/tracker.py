@@ -7,7 +7,6 @@ and its thread is unknown to `threading`, so the program does not notice it.
 from __future__ import annotations
 
 import atexit
-import gc
 import json
 import os
 import signal
@@ -21,7 +20,7 @@ from typing import Any
 
 _POLL_S = 0.05
 _READINGS, _SNAPSHOTS = 24, 128  # in the time that tracking is expected to last
-_LARGEST_COLLECTING_SHARE = 0.1
+_LARGEST_READING_SHARE = 0.1
 _YOUTH_SHARE = 0.1  # a process that is born late gets this much of that time for its own warm-up
 
 
@@ -44,7 +43,7 @@ class Tracking:
         self._busy = allocate_lock()
         self._held_by: int | None = None
         self._is_over = False
-        self._stem = os.path.join(self._folder, f"{time():.4f}-{os.getpid()}")
+        self._stem = os.path.join(self._folder, "answers", f"{time():.4f}-{os.getpid()}")
         start_new_thread(self._work, ())
 
     def hold(self) -> None:
@@ -104,7 +103,6 @@ class Tracking:
         finally:
             for entry in borrowed:
                 sys.path.remove(entry)
-        gc.collect()
         tracker.__enter__()
         self._tracker = tracker
         self._tell(
@@ -122,7 +120,7 @@ class Tracking:
         try:
             if hasattr(import_module("ctypes").CDLL(None), "mallinfo2"):
                 scope: dict[str, Any] = {}
-                with open(os.path.join(self._folder, "heap.txt"), encoding="utf-8") as file:
+                with open(os.path.join(self._folder, "_harness_heap.py"), encoding="utf-8") as file:
                     exec(file.read(), scope)
                 return scope["Heap"]()
         except (ImportError, OSError):
@@ -130,14 +128,13 @@ class Tracking:
         return None
 
     def _watch(self) -> None:
-        """Collects garbage all along: a program that ends by itself gives no notice."""
+        """It collects no garbage, which would hide the cycles that the program's own collections leave."""
         while not self._is_over:
             is_last, began = self._asked("stop"), time()
-            gc.collect()
             self._tell("reading", live=self._heap.live_bytes() if self._heap else None, resident=_resident_bytes())
             if is_last:
                 return
-            self._sleep(max(self._settings["expected_s"] / _READINGS, (time() - began) / _LARGEST_COLLECTING_SHARE))
+            self._sleep(max(self._settings["expected_s"] / _READINGS, (time() - began) / _LARGEST_READING_SHARE))
 
     def _sleep(self, seconds: float) -> None:
         until = time() + seconds

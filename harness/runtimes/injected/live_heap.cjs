@@ -6,7 +6,6 @@ let lastPause = 0;
 let lastUsed = 0;
 
 mailbox.serve((question) => {
-  if (!question.pids.includes(process.pid)) return null;
   const v8 = require('v8');
   const size = v8.getHeapStatistics().used_heap_size;
   if (lastPause + Math.max(size - lastUsed, 0) * question.pause_s_per_byte > question.longest_pause_s) {

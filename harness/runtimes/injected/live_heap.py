@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 def install(folder: str) -> None:
     scope: dict[str, Any] = {}
 
-    def measure(question: dict[str, Any]) -> dict[str, Any] | None:
-        if os.getpid() not in question["pids"]:
-            return None
+    def measure(question: dict[str, Any]) -> dict[str, Any]:
         if "heap" not in scope:  # not before, since most Pythons are gone before they are asked
             with open(os.path.join(folder, "_harness_heap.py"), encoding="utf-8") as file:
                 exec(file.read(), scope)

@@ -6,7 +6,21 @@ const { readlinkSync, renameSync, symlinkSync } = require('fs');
 const { setInterval } = require('timers');
 const POLL_MS = 150;
 
-// `handle` gets each new question, and returns the answer or nothing.
+function reply(question, handle) {
+  const post = (answer) => {
+    const path = exports.stem();
+    symlinkSync(JSON.stringify(Object.assign(answer, { number: question.number })), `${path}.new`);
+    renameSync(`${path}.new`, path);
+  };
+  if (question.takes_long) post({ busy: true });
+  try {
+    post(handle(question));
+  } catch (error) {
+    post({ declined: `the hook failed with ${error.code || error.name}` });
+  }
+}
+
+// `handle` gets each new question to this process, and returns the answer.
 exports.serve = (handle) => {
   if (process.versions.bun || process.versions.deno) return;
   let latest = null;
@@ -16,11 +30,7 @@ exports.serve = (handle) => {
       if (text === latest) return;
       latest = text;
       const question = JSON.parse(text);
-      const answer = handle(question);
-      if (!answer) return;
-      const path = exports.stem();
-      symlinkSync(JSON.stringify(Object.assign(answer, { number: question.number })), `${path}.new`);
-      renameSync(`${path}.new`, path);
+      if (question.pids.includes(process.pid)) reply(question, handle);
     } catch (error) {
       // The harness notes that there is no answer.
     }

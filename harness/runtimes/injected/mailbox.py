@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from _thread import start_new_thread
 from time import sleep  # before gevent or a test can replace it
 
@@ -11,13 +12,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Handler = Callable[[dict[str, Any]], "dict[str, Any] | None"]
+    Handler = Callable[[dict[str, Any]], dict[str, Any]]
 
 _POLL_S = 0.1
 
 
 def serve(folder: str, handle: Handler) -> None:
-    """`handle` gets each new question, and returns the answer or None. A fork answers for itself."""
+    """`handle` gets each new question to this process, and returns the answer. A fork answers for itself."""
 
     def begin() -> None:
         try:  # noqa: SIM105
@@ -46,9 +47,32 @@ def _answer(folder: str, handle: Handler) -> None:
                 import json
 
                 latest, question = text, json.loads(text)
-                answer = handle(question)
-                if answer is not None:
-                    os.symlink(json.dumps({**answer, "number": question["number"]}), stem(folder) + ".new")
-                    os.replace(stem(folder) + ".new", stem(folder))
+                if os.getpid() in question["pids"]:
+                    _reply(folder, question, handle, json.dumps)
         except Exception:  # the harness notes that there is no answer
             continue
+
+
+def _reply(folder: str, question: dict[str, Any], handle: Handler, dumps: Callable[[Any], str]) -> None:
+    def post(answer: dict[str, Any]) -> None:
+        os.symlink(dumps({**answer, "number": question["number"]}), stem(folder) + ".new")
+        os.replace(stem(folder) + ".new", stem(folder))
+
+    if question.get("takes_long"):
+        post({"busy": True})
+    try:
+        answer = handle(question)
+    except Exception as error:
+        answer = {"declined": f"the hook failed with {type(error).__name__}"}
+    post(answer)
+
+
+def describe_python(cwd: str) -> dict[str, Any]:
+    """`cwd` is where it started."""
+    return {
+        "python": sys.executable,
+        "version": sys.version.split()[0],
+        "stdlib": os.path.dirname(os.__file__),
+        "cwd": cwd,
+        "runs_text": getattr(sys, "argv", [])[:1] == ["-c"],
+    }

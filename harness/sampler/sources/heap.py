@@ -30,6 +30,7 @@ from harness.sampler.tree import Notes, Reading, Tree
 _CPU_SHARE = 0.026
 _SHORTEST_GAP_S, _LONGEST_CREDIT_S = 0.4, 0.5
 _LONGEST_PAUSE_S = {"auto": 2.0, "on": 15.0}
+_SWEEPING_S = 0.05
 _LASTING_S = 1.0  # a process that is gone sooner is left alone
 _FIRST_SEARCH_S, _LONGEST_SEARCH_GAP_S = 0.5, 5.0
 _WORTH_A_NOTE = 0.1  # of the readings
@@ -51,7 +52,12 @@ class _Known:
 
 
 class HeapSource:
-    signals: Sequence[Signal] = (SIGNALS["heap"], SIGNALS["outside_heap"], SIGNALS["unseen_heap"])
+    signals: Sequence[Signal] = (
+        SIGNALS["heap"],
+        SIGNALS["outside_heap"],
+        SIGNALS["unseen_heap"],
+        SIGNALS["collecting"],
+    )
     can_block = True
 
     def __init__(self, plan: ProcessPlan) -> None:
@@ -66,7 +72,7 @@ class HeapSource:
         self._memory = 0
         self._began: float | None = None
         self._due = self._latest = 0.0
-        self._readings = self._collections = 0
+        self._readings = self._collections = self._collecting_ns = 0
         self._cpu_s = self._longest_s = 0.0
         self._unseen = Counter[tuple[str, Unseen]]()
 
@@ -139,7 +145,7 @@ class HeapSource:
             return (
                 self._answer(dict.fromkeys(runtimes, self._held_back)) if self._held_back and runtimes else Answer({})
             )
-        our_cpu_s = time.thread_time()
+        our_cpu_s, their_cpu_ns, earlier_us = time.thread_time(), _cpu_ns(runtimes), self._collecting_ns // 1000
         outcomes = self._measure(runtimes)
         readings = [outcome for outcome in outcomes.values() if isinstance(outcome, HeapReading)]
         cpu_s = sum(reading.cpu_s for reading in readings) + time.thread_time() - our_cpu_s
@@ -151,7 +157,12 @@ class HeapSource:
         )
         self._longest_s = max([self._longest_s, *(reading.pause_s for reading in readings)])
         # What ended meanwhile would leave a dip, or a note on a heap that is gone.
-        return self._answer(outcomes) if all(map(program_of, outcomes)) else Answer({})
+        answer = self._answer(outcomes) if all(map(program_of, outcomes)) else Answer({})
+        if "outside_heap" not in answer.values:
+            return answer
+        time.sleep(_SWEEPING_S)
+        self._collecting_ns += max(_cpu_ns(runtimes) - their_cpu_ns, 0)
+        return answer._replace(values={**answer.values, "collecting": earlier_us})
 
     def _identify(self, pid: int) -> _Known:
         known, program = self._known.get(pid), program_of(pid)
@@ -187,6 +198,13 @@ class HeapSource:
         if self._mailbox:
             with suppress(OSError):
                 shutil.rmtree(self._mailbox.folder)
+
+
+def _cpu_ns(pids: Collection[int]) -> int:
+    try:
+        return sum(time.clock_gettime_ns(procfs.cpu_clock(pid)) for pid in pids)
+    except OSError:
+        return 0
 
 
 def _restricts_node(words: Sequence[str], cwd: Path) -> bool:

@@ -135,6 +135,8 @@ class HookMeter:
     def _add_up(self, pid: int, threads: list[Message]) -> HeapReading | Unseen:
         if not threads:
             return _why_no_answer(pid, self._mailbox)
+        if declined := next((answer["declined"] for answer in threads if "declined" in answer), None):
+            return Unseen(declined)
         if sizes := [answer["too_large"] for answer in threads if "too_large" in answer]:
             return _too_large(max(sizes))
         if max(answer["number"] for answer in threads) + _MOST_MISSED <= self._mailbox.number:

@@ -1,0 +1,112 @@
+"""Findings for who keeps the memory."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness.diagnosis.owners import Blame, Owners, owner_in_words, source_line
+from harness.diagnosis.ranking import Suspect
+from harness.diagnosis.stack_findings import place_in_words
+from harness.model.finding import Finding
+from harness.model.units import format_size, plural
+from harness.profilers.profile import USER, Extension, Frame, Holder, Keeping
+
+_CALLERS = 3  # of the user's own, in which a library that keeps what they made may be named
+
+
+def holder_finding(holder: Holder, owners: Owners, allocation: Blame | None) -> Finding:
+    """`allocation` is the line that allocated about as much as the holder gained."""
+    owner = owners.first_owner(holder.declared)
+    allocation = owners.blame(holder.allocated) if holder.allocated else allocation
+    where = "reference cycles" if holder.keeping is Keeping.CYCLE else holder.path
+    message = _opening(holder, owner)
+    if allocation:
+        message += f" Allocated by {place_in_words(allocation)}."
+    if holder.keeping is Keeping.CYCLE:
+        message += " Break the cycle, or have the collector run more often."
+    return Finding(
+        resource="memory",
+        kind="class" if holder.keeping is Keeping.INSTANCES else "holder",
+        where=where,
+        owner=owner or (allocation.site.owner if allocation else None),
+        amount=round(holder.size),
+        message=message,
+        type=None if holder.keeping is Keeping.CYCLE else holder.type,
+        entries=holder.entries or None,
+        allocated_at=allocation.site.where if allocation else None,
+        called_from=allocation.site.called_from if allocation else None,
+        source_line=source_line(*allocation.source) if allocation and allocation.source else None,
+    )
+
+
+def _opening(holder: Holder, owner: str | None) -> str:
+    size = format_size(holder.size)
+    whose = f" of {owner_in_words(owner)}" if owner else ""
+    contents = f" ({', '.join(holder.contents)})" if holder.contents else ""
+    if holder.keeping is Keeping.INSTANCES:
+        title = f"{holder.path}, a class{whose}" if whose else holder.path
+        return f"{plural(holder.entries, 'more instance')} of {title}, with {size} in themselves."
+    if holder.keeping is Keeping.CYCLE:
+        return f"Reference cycles that only the garbage collector frees gained {size}{contents}."
+    entries = f"{plural(holder.entries, 'entry', 'entries')} and " if holder.entries else ""
+    article = "an" if holder.type.lstrip("_")[:1].lower() in "aeio" else "a"
+    return f"{holder.path}, {article} {holder.type}{whose}, gained {entries}{size}{contents}."
+
+
+def extension_finding(suspect: Suspect, owners: Owners, extensions: Sequence[Extension]) -> Finding | None:
+    """For objects that the user's code made and that nothing in Python refers to, so that native code must."""
+    packages = {
+        each.module.partition(".")[0]: owners.first_owner([Frame("", each.file, 0, None)]) for each in extensions
+    }
+    stack = max(zip(suspect.amounts, suspect.stacks, strict=True), key=lambda entry: entry[0])[1]
+    used = (
+        module for path, line in owners.users_lines(stack.frames)[:_CALLERS] for module in _modules_used(path, line)
+    )
+    candidates = [owner for module in used if (owner := packages.get(module)) and owner != USER]
+    if (caller := suspect.blame.called_back_by) is not None:
+        candidates.insert(0, caller.site.owner)
+    if not candidates:
+        return None
+    owner = min(candidates, key=owners.is_go_between)
+    blame = suspect.blame
+    return Finding(
+        resource="memory",
+        kind="holder",
+        where=f"native code of {owner}",
+        owner=owner,
+        amount=round(suspect.rising),
+        message=(
+            f"Native code keeps {format_size(suspect.rising)} that no Python object refers to, most likely {owner}, "
+            f"which these objects pass through. Allocated by {place_in_words(blame)}."
+        ),
+        allocated_at=blame.site.where,
+        source_line=source_line(*blame.source) if blame.source else None,
+    )
+
+
+def _modules_used(path: Path, line: int) -> Iterator[str]:
+    """The imported packages that the function around this line names, the nearest use first."""
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        tree = ast.parse(path.read_bytes())
+        modules: dict[str, str] = {}
+        scope: ast.AST = tree
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                modules |= {(each.asname or each.name).partition(".")[0]: each.name for each in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                modules |= {each.asname or each.name: node.module or "" for each in node.names}
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.lineno <= line <= (
+                node.end_lineno or 0
+            ):
+                scope = node
+        # A name such as `encoder = orjson.Encoder()` stands for its package.
+        for node in tree.body:
+            if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+                sources = [
+                    each.id for each in ast.walk(node.value) if isinstance(each, ast.Name) and each.id in modules
+                ]
+                modules |= {target.id: modules[sources[0]]} if sources else {}
+        uses = [node for node in ast.walk(scope) if isinstance(node, ast.Name) and node.id in modules]
+        for use in sorted(uses, key=lambda node: abs(node.lineno - line)):
+            yield modules[use.id].partition(".")[0]

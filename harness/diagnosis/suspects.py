@@ -1,0 +1,99 @@
+"""Which processes of a workload to profile, and what in them grew, going by the run that failed."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from signal import SIGABRT, SIGKILL
+
+from harness.model.finding import DIAGNOSED
+from harness.model.plan import ProcessPlan
+from harness.model.record import Ending
+from harness.model.result import ProcessResult, WorkloadResult
+from harness.model.runtime import Runtime
+from harness.model.snapshot import Snapshot
+from harness.model.status import Status
+from harness.runtimes.detect import runtime_named
+
+_DIAGNOSED = {resource: "memory" if resource == "heap" else resource for resource in DIAGNOSED}
+_SHARE_OF_THE_MOST = 0.25  # a member that gained less than this share of what another did is left alone
+_LEAST_GAIN_BYTES = 100_000
+_PLAIN_GAIN_BYTES = 200e6
+
+
+def suspects(workload: WorkloadResult) -> dict[str, frozenset[str]]:
+    """The resources to explain, by process. A control has them if it was caught."""
+    is_wanted = workload.status is (Status.PASS if workload.control else Status.FAIL) or workload.ending is Ending.BROKE
+    if not is_wanted:
+        return {}
+    found = {}
+    for process in workload.processes:
+        failed = {_DIAGNOSED.get(check.resource) for check in process.checks if check.status is Status.FAIL}
+        if resources := frozenset(filter(None, [*failed, "memory" * _may_have_run_out(process)])):
+            found[process.name] = resources
+    measured = [process for process in workload.processes if "memory" in process.stats]
+    if workload.aborted and measured and not any("memory" in resources for resources in found.values()):
+        most = max(measured, key=lambda process: process.stats["memory"].max - process.stats["memory"].min)
+        found[most.name] = found.get(most.name, frozenset()) | {"memory"}
+    return found
+
+
+def _may_have_run_out(process: ProcessResult) -> bool:
+    """It died, too soon for a verdict. The kernel kills such a process, and Node aborts."""
+    is_unsure = any(check.resource == "memory" and check.status is Status.INCONCLUSIVE for check in process.checks)
+    stats = process.stats.get("memory")
+    if not (process.error and is_unsure and stats):
+        return False
+    return stats.max - stats.min > _PLAIN_GAIN_BYTES or abs(process.exit_code or 0) % 128 in (SIGKILL, SIGABRT)
+
+
+def runtimes_that_grew(
+    process: ProcessResult, plan: ProcessPlan, snapshots: Sequence[Snapshot], warmup_s: float
+) -> frozenset[Runtime]:
+    if plan.sampler == "massif":
+        return frozenset({Runtime.NATIVE})
+    # The very last may have caught the program cleaning up.
+    last = max(snapshots[-2:], key=lambda each: sum(member["own"] for member in each["members"].values()), default=None)
+    members = {pid: member for pid, member in last["members"].items() if "runtime" in member} if last else {}
+    if not members:
+        return frozenset({_runtime_by_command(plan)})
+    first = next((each for each in snapshots if each["time_s"] >= warmup_s), snapshots[0])["members"]
+    gains = {pid: member["own"] - (first[pid]["own"] if pid in first else 0) for pid, member in members.items()}
+    if max(gains.values()) < _LEAST_GAIN_BYTES:
+        gains = {pid: member["own"] for pid, member in members.items()}
+    present = {Runtime(member["runtime"]) for member in members.values()}
+    grew = {
+        Runtime(members[pid]["runtime"])
+        for pid, gain in gains.items()
+        if gain >= _SHARE_OF_THE_MOST * max(gains.values())
+    }
+    failed = {check.resource for check in process.checks if check.status is Status.FAIL}
+    if failed and "memory" not in failed:  # what grew is then not in the members' memory
+        return frozenset(present - {Runtime.NATIVE} or present)
+    return frozenset(grew | (present & {Runtime.JVM, Runtime.NODE} if "heap" in failed else set()))
+
+
+def _runtime_by_command(plan: ProcessPlan) -> Runtime:
+    """For one that was too brief for a snapshot, or on a system that has none."""
+    word = plan.command.words[0]
+    if plan.command.shell or any(slot.value is None for slot in word.slots):
+        return Runtime.PYTHON
+    program = word.fill({})
+    if named := runtime_named(os.path.basename(program)):
+        return named
+    try:
+        with open(shutil.which(program) or program, "rb") as file:
+            return Runtime.NATIVE if file.read(4) == b"\x7fELF" else Runtime.PYTHON
+    except OSError:
+        return Runtime.PYTHON
+
+
+def grew_in_malloc(snapshots: Sequence[Snapshot]) -> bool:
+    """Whether the C library's heap gained more than any other kind of memory."""
+    if len(snapshots) < 2:
+        return False
+    gains: dict[str, int] = {}
+    for snapshot, sign in ((snapshots[len(snapshots) // 4], -1), (snapshots[-1], 1)):
+        for member in snapshot["members"].values():
+            for kind, size in member.get("kinds", {}).items():
+                gains[kind] = gains.get(kind, 0) + sign * size
+    return max(gains, key=gains.__getitem__, default="") == "heap"

@@ -1,0 +1,50 @@
+// Samples this thread's allocations and writes heap snapshots, whenever the harness asks.
+'use strict';
+const { appendFileSync, renameSync, writeFileSync } = require('fs');
+const v8 = require('v8');
+const mailbox = require('./mailbox.cjs');
+const SAMPLE_BYTES = 4096;
+
+// The profiler blames the caller for what inlined code allocates.
+v8.setFlagsFromString('--no-turbo-inlining');
+if (parseInt(process.versions.v8, 10) >= 12) v8.setFlagsFromString('--no-maglev-inlining');
+
+let session;
+function call(method, parameters) {
+  if (!session) {
+    session = new (require('inspector').Session)();
+    session.connect();
+    call('HeapProfiler.startSampling', { samplingInterval: SAMPLE_BYTES });
+  }
+  let outcome;
+  session.post(method, parameters, (error, result) => (outcome = result)); // at once, within one thread
+  return outcome;
+}
+
+function flatten(node, callers, stacks) {
+  const { functionName, url, lineNumber } = node.callFrame;
+  const frames = [[functionName, url, lineNumber + 1]].concat(callers);
+  if (url.startsWith(__dirname)) return stacks;
+  if (node.selfSize) stacks.push([frames, node.selfSize]);
+  for (const child of node.children) flatten(child, frames, stacks);
+  return stacks;
+}
+
+function snapshot(path) {
+  writeFileSync(`${path}.new`, '', { mode: 0o600 });
+  v8.writeHeapSnapshot(`${path}.new`);
+  renameSync(`${path}.new`, path);
+  // Idle connections must not time out because of our pause, with their next request already on its way.
+  for (const handle of process._getActiveHandles()) if (handle._unrefTimer) handle._unrefTimer();
+}
+
+mailbox.serve((question) => {
+  mailbox.collect();
+  const { used_heap_size: used, external_memory: external = 0 } = v8.getHeapStatistics();
+  const stacks = flatten(call('HeapProfiler.getSamplingProfile').profile.head, [], []);
+  const point = { time: Date.now() / 1000, live: used + external, stacks };
+  appendFileSync(`${mailbox.stem()}.points`, `${JSON.stringify(point)}\n`);
+  if (question.snapshot && used > question.largest) writeFileSync(`${mailbox.stem()}.declined`, String(used));
+  else if (question.snapshot) snapshot(`${mailbox.stem()}.${question.number}.heapsnapshot`);
+  return {};
+});

@@ -1,0 +1,203 @@
+"""The JVM: heap dumps for the holder, histograms for the classes that grow, and the flight recorder for the line."""
+
+import json
+import struct
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from harness.model.plan import ProcessPlan, WorkloadPlan
+from harness.model.runtime import Runtime
+from harness.model.units import MB, format_size
+from harness.profilers.holders import FEWEST_CENSUSES, LEAST_BYTES, find_holders, keeps_rising, largest_holders
+from harness.profilers.hprof import is_platform, simple_name, take_census
+from harness.profilers.jvm_classes import ClassOwners
+from harness.profilers.profile import Allocator, Capture, Frame, Holder, Keeping, NoProfile, Profile, Readings
+from harness.profilers.profiler import Case, Profiler, Window, with_prefixes
+from harness.runtimes.detect import program_of
+from harness.runtimes.jvm import Instances, Jvm, NotYet, Refused, source_name
+from harness.runtimes.mailbox import Mailbox
+
+_MOMENTS, _DUMP_EVERY = 9, 4
+_MOST_PROCESSES = 2
+_LARGEST_HEAP_BYTES, _MOST_OBJECTS = 200 * MB, 4_000_000
+_MOST_CLASSES = 3
+_LATEST_SAMPLE = 0.5  # of the time: what is younger may be in a cache, or in use
+# The recorder samples an allocation only when a thread takes a new buffer, so those are made small.
+# The Serial collector would leave some garbage in place as arrays of int.
+_OPTIONS = "-XX:+StartAttachListener -XX:TLABSize=4k -XX:-ResizeTLAB -XX:MarkSweepAlwaysCompactCount=1"
+_SETTINGS = """<?xml version="1.0" encoding="UTF-8"?>
+<configuration version="2.0"><event name="jdk.OldObjectSample">
+<setting name="enabled">true</setting><setting name="stackTrace">true</setting><setting name="cutoff">0 ns</setting>
+</event></configuration>
+"""
+# The `jfr` tool itself, which a JRE has without a launcher.
+_PRINT = "-m jdk.jfr/jdk.jfr.internal.tool.Main print --json --stack-depth 48 --events jdk.OldObjectSample"
+
+
+@dataclass
+class _Followed:
+    jvm: Jvm
+    program: str
+    stem: Path
+    times: list[float] = field(default_factory=list)
+    histograms: list[dict[str, Instances]] = field(default_factory=list)
+    dumps: list[Path] = field(default_factory=list)
+
+    @property
+    def live(self) -> list[int]:
+        return [sum(instances.size for instances in histogram.values()) for histogram in self.histograms]
+
+
+class JvmHeap(Profiler):
+    name = "the JVM's own tools"
+    slowdown = 5
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self._folder = Mailbox(folder).answers_folder
+        self._settings = folder / "old-objects.jfc"
+        self._settings.write_text(_SETTINGS)
+        self._followed: dict[int, _Followed] = {}
+        self._owners = ClassOwners()
+        self._remarks: dict[str, str] = {}
+
+    @staticmethod
+    def fits(case: Case) -> bool:
+        return case.leaks_memory_in(Runtime.JVM)
+
+    def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
+        return with_prefixes(process, workload, {"JAVA_TOOL_OPTIONS": (_OPTIONS, " ")})
+
+    def observe(self, window: Window) -> None:
+        for number in window.moments(_MOMENTS):
+            for pid in window.followed(Runtime.JVM, list(self._followed), _MOST_PROCESSES):
+                try:
+                    self._look(pid, number, window)
+                except Refused as why:
+                    self._remarks["refused"] = f"The JVM could not be looked into: {why}."
+                except NotYet:
+                    continue
+
+    def _look(self, pid: int, number: int, window: Window) -> None:
+        if pid not in self._followed:
+            self._followed[pid] = _Followed(Jvm(pid), program_of(pid) or "java", self._folder / str(pid))
+            self._followed[pid].jvm.command(
+                f'JFR.start name=harness disk=false settings="{self._settings}"', may_fail=True
+            )
+        followed = self._followed[pid]
+        followed.histograms.append(histogram := followed.jvm.histogram())
+        followed.times.append(time.time())
+        if number % _DUMP_EVERY:
+            return
+        self._owners.look_at(pid)
+        if number:
+            followed.stem.with_suffix(".jfr").unlink(missing_ok=True)
+            followed.jvm.command(f'JFR.dump name=harness filename="{followed.stem}.jfr"', may_fail=True)
+        objects = sum(instances.objects for instances in histogram.values())
+        if followed.live[-1] > _LARGEST_HEAP_BYTES or objects > _MOST_OBJECTS:
+            self._remarks["large"] = (
+                f"No holder was looked for among {objects:,} objects of {format_size(followed.live[-1])}: "
+                f"heap dumps end at {_MOST_OBJECTS:,} objects or {format_size(_LARGEST_HEAP_BYTES)}."
+            )
+            return
+        with window.holding_the_load():
+            dump = followed.stem.with_suffix(f".{number}.hprof")
+            followed.jvm.command(f'GC.heap_dump "{dump}"')
+        followed.dumps += [dump] if dump.exists() else []
+
+    def readers(self) -> Sequence[Sequence[str]]:
+        return [
+            ["/bin/sh", "-c", f'exec "$0" {_PRINT} "$1.jfr" > "$1.json"', each.program, str(each.stem)]
+            for each in self._followed.values()
+            if each.stem.with_suffix(".jfr").exists()
+        ]
+
+    def collect(self) -> Capture:
+        seen = [each for each in self._followed.values() if len(each.histograms) >= FEWEST_CENSUSES]
+        if not seen:
+            raise NoProfile(self._remarks.get("refused", "No JVM answered for long enough on its attach socket."))
+        profiles, holders, classes = [], [], []
+        for each in seen:
+            times, live = np.array(each.times), np.array(each.live, dtype=float)
+            samples, growing = self._old_samples(each), self._growing_classes(each)
+            found = self._holders(each)
+            holders += [replace(holder, allocated=_commonest(samples, holder.contents)) for holder in found]
+            # The platform's own classes say less than any holder does.
+            growing = [each for each in growing if not (found and is_platform(each.path))]
+            classes += [replace(holder, allocated=_commonest(samples, [holder.type])) for holder in growing]
+            profiles.append(Profile(times, [], False, live=Readings(times, live), allocator=Allocator.COLLECTOR))
+        return Capture(
+            profiles, [*largest_holders(holders), *classes[:_MOST_CLASSES]], remarks=list(self._remarks.values())
+        )
+
+    def _holders(self, followed: _Followed) -> list[Holder]:
+        if len(followed.dumps) >= FEWEST_CENSUSES:
+            try:
+                return find_holders([take_census(path, cache(self._owners.frame)) for path in followed.dumps])
+            except (KeyError, IndexError, ValueError, struct.error):
+                self._remarks["unread"] = "Its heap dumps could not be read, so there are only the classes."
+        elif "large" not in self._remarks:
+            self._remarks["few"] = f"It ended before the {FEWEST_CENSUSES} heap dumps that it takes to find a holder."
+        return []
+
+    def _growing_classes(self, followed: _Followed) -> list[Holder]:
+        """The user's own first, then those of libraries."""
+        histograms = followed.histograms
+        chosen = [histograms[index] for index in (0, len(histograms) // 2, -1)]
+        found = []
+        for name in histograms[-1]:
+            objects, sizes = np.array([each.get(name, (0, 0)) for each in chosen], dtype=float).T
+            size, entries, frame = sizes[-1] - sizes[0], int(objects[-1] - objects[0]), self._owners.frame(name)
+            if keeps_rising(objects) and size >= LEAST_BYTES:
+                found.append(
+                    Holder(name, simple_name(name), size, entries, declared=(frame,), keeping=Keeping.INSTANCES)
+                )
+
+        def order(holder: Holder) -> tuple[bool, bool, float]:
+            authorship = holder.declared[0].authorship
+            assert authorship is not None
+            return not authorship.is_users, not authorship.owner, -holder.size
+
+        return sorted(found, key=order)
+
+    def _old_samples(self, followed: _Followed) -> list[tuple[str, tuple[Frame, ...]]]:
+        """The type and the stack of each sampled object that outlived the later collections."""
+        samples = []
+        latest = followed.times[0] + _LATEST_SAMPLE * (followed.times[-1] - followed.times[0])
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            for event in json.loads(followed.stem.with_suffix(".json").read_bytes())["recording"]["events"]:
+                values = event["values"]
+                if values["stackTrace"] and datetime.fromisoformat(values["allocationTime"]).timestamp() <= latest:
+                    calls = [(each["method"], each["lineNumber"]) for each in values["stackTrace"]["frames"]]
+                    frames = (
+                        self._owners.frame(_dotted(method["type"]), method["name"], line) for method, line in calls
+                    )
+                    samples.append((simple_name(_dotted(values["object"]["type"])), tuple(frames)))
+        return samples
+
+
+def _dotted(kind: dict[str, str]) -> str:
+    return source_name(kind["name"].replace("/", "."))
+
+
+def _commonest(samples: Sequence[tuple[str, tuple[Frame, ...]]], types: Sequence[str]) -> tuple[Frame, ...]:
+    """By the innermost line that is not the platform's."""
+    by_line, counts = {}, Counter[Frame]()
+    for kind, frames in samples:
+        line = next((frame for frame in frames if frame.authorship and frame.authorship.owner), None)
+        if line and kind in types:
+            by_line[line] = frames
+            # An array may be anyone's. What is of the holder's own class, or made by its constructor, is not.
+            counts[line] += (
+                len(samples)
+                if not is_platform(types[0]) and types[0] in (kind, line.function.removesuffix(".<init>"))
+                else 1
+            )
+    return by_line[counts.most_common(1)[0][0]] if counts else ()

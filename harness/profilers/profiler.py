@@ -1,0 +1,194 @@
+"""What the second run asks of a profiler, and what it gives one to work with."""
+
+import json
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from harness.model.plan import ProcessPlan, WorkloadPlan
+from harness.model.runtime import Runtime
+from harness.model.template import Template
+from harness.profilers.profile import Capture, Frame, Interpreter, Stack
+from harness.runtimes.detect import program_of, runtime_of
+from harness.runtimes.mailbox import Mailbox, Message, is_alive
+
+# A program that ends by itself gives no notice, so the last moment comes before its expected end.
+_LAST_MOMENT = 0.85
+_LEAST_GAP = 0.3  # of the planned one: after a long pause the program still gets to work between two moments
+_POLL_S = 0.05
+_FIRST_ANSWER_S = 2.0
+
+NO_PYTHON = (
+    "No Python loaded the profiler. It needs Python 3.7 or later, started by the command itself, "
+    "without -I, -E or -S and with PYTHONPATH kept, and it starts after warm-up."
+)
+NO_NODE = (
+    "No Node answered the profiler. It needs NODE_OPTIONS to be kept by its start script, and a turning event loop."
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    """What the run that failed tells about one server or client."""
+
+    plan: ProcessPlan
+    home: Path  # the user's files are named relative to it
+    runtimes: frozenset[Runtime]  # of the members that grew
+    resources: frozenset[str]  # that failed; "memory" stands for the live heap too
+    expected_s: float  # about how long it can be profiled after its warm-up
+    warmup_share: float
+    rate: float  # bytes a second
+
+    def leaks_memory_in(self, runtime: Runtime) -> bool:
+        return "memory" in self.resources and runtime in self.runtimes
+
+
+@dataclass
+class Window:
+    """The time in which a process is profiled: from the end of its warm-up, until it is closed."""
+
+    expected_s: float
+    longest_s: float
+    members: Callable[[], Sequence[int]]  # the ids of its tree just now, the largest first
+    values: Mapping[str, str]  # for the slots of its templates
+    holding_the_load: Callable[[], AbstractContextManager[None]]  # the other processes' clients stand still meanwhile
+    began: float = field(default_factory=time.time)
+    closed: threading.Event = field(default_factory=threading.Event)
+    closed_at: float | None = None
+    disturbances: int = 0
+    _series: list[int] = field(default_factory=list)  # of moments, under way
+
+    def close(self) -> None:
+        self.closed_at = self.closed_at or time.time()
+        self.closed.set()
+
+    def followed(self, runtime: Runtime, so_far: Sequence[int], most: int) -> list[int]:
+        """The processes of that runtime to look into: those of before, and then the largest others."""
+        running = [pid for pid in self.members() if runtime_of(pid) is runtime]
+        return sorted(running, key=lambda pid: pid not in so_far)[:most]
+
+    def moments(self, count: int) -> Iterator[int]:
+        """Their numbers, evenly spaced in time. If it is closed early, the last comes at once."""
+        gap_s = _LAST_MOMENT * self.expected_s / (count - 1)
+        self._series.append(count)
+        try:
+            for number in range(count):
+                if number and self.closed.wait(max(self.began + number * gap_s - time.time(), _LEAST_GAP * gap_s)):
+                    yield count - 1
+                    return
+                yield number
+        finally:
+            self._series.remove(count)
+
+    def wait_to_the_end(self, or_until: Callable[[], object] = lambda: False, later_by_s: float = 0) -> None:
+        """Also of another profiler's moments, so that both see the same work."""
+        while time.time() < self.began + self.longest_s + later_by_s or self._series:
+            if or_until() or self.closed.wait(2 * _POLL_S):
+                return
+
+    @contextmanager
+    def disturbing(self) -> Iterator[None]:
+        """The tree's memory is not the program's own meanwhile."""
+        self.disturbances += 1
+        try:
+            yield
+        finally:
+            self.disturbances -= 1
+
+
+class Profiler(ABC):
+    name: ClassVar[str]  # for the report: "In 20 s under memray"
+    slowdown: ClassVar[int]  # at worst; time limits are multiplied by it
+
+    @abstractmethod
+    def __init__(self, case: Case, folder: Path) -> None:
+        """The folder is its own, and is deleted afterwards. Raises NoProfile."""
+
+    @staticmethod
+    @abstractmethod
+    def fits(case: Case) -> bool: ...
+
+    @abstractmethod
+    def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
+        """The process as it is to be started."""
+
+    def tidy(self) -> None:  # noqa: B027
+        """Called often from the process's start to its end, for one that writes more than it needs to keep."""
+
+    @abstractmethod
+    def observe(self, window: Window) -> None:
+        """In a thread of its own. It returns when it has seen enough, or soon after the window is closed."""
+
+    def readers(self) -> Sequence[Sequence[str]]:
+        """The commands to run once the process has ended, before `collect`."""
+        return []
+
+    @abstractmethod
+    def collect(self) -> Capture:
+        """Raises NoProfile."""
+
+
+def with_prefixes(process: ProcessPlan, workload: WorkloadPlan, prefixes: Mapping[str, tuple[str, str]]) -> ProcessPlan:
+    """Each variable gets a text and a separator before the value that it would have had."""
+    env = {**workload.env, **process.env}
+    for name, (ours, separator) in prefixes.items():
+        theirs = env.get(name, Template((os.environ.get(name, ""),)))
+        env[name] = Template((ours, *((separator, *theirs.parts) if any(theirs.parts) else ())))
+    return replace(process, env=env)
+
+
+def await_condition(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (is_met := bool(condition())) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    return is_met
+
+
+def stacks_over_time(points: Sequence[Counter[Any]], frames_of: Callable[[Any], Sequence[Frame]]) -> list[Stack]:
+    """From what each stack held at each moment, to what it gained since the first."""
+    stacks = []
+    for key in dict.fromkeys(key for point in points for key in point):
+        held = np.array([point[key] for point in points], dtype=float)
+        if (gained := np.maximum(held - held[0], 0)).any():
+            stacks.append(Stack(tuple(frames_of(key)), gained))
+    return stacks
+
+
+def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **question: object) -> None:
+    """Until each thread that has a hook has answered or ended. A process that never answered gets only a moment."""
+    began = time.monotonic()
+
+    def has_answered(answers: list[Message], pid: int) -> bool:
+        threads = [answer for answer in answers if answer["pid"] == pid and is_alive(answer)]
+        if not threads:
+            return program_of(pid) is None or time.monotonic() > began + _FIRST_ANSWER_S
+        # One that has not taken the question up by now is blocked.
+        is_late = time.monotonic() > began + _FIRST_ANSWER_S
+        return all(not each.get("busy") and (is_late or each["number"] == mailbox.number) for each in threads)
+
+    mailbox.ask(pids=list(pids), takes_long=True, **question)
+    await_condition(lambda: all(map(partial(has_answered, mailbox.answers()), pids)), seconds)
+
+
+def read_points(path: Path) -> list[Message]:
+    """One a line. The last may be half written."""
+    points: list[Message] = []
+    with suppress(OSError, ValueError):
+        points += map(json.loads, path.read_bytes().splitlines())
+    return points
+
+
+def interpreter_of(told: Mapping[str, Any]) -> Interpreter:
+    return Interpreter(
+        Path(told["python"] or ""), told["version"], Path(told["stdlib"]), Path(told["cwd"]), told["runs_text"]
+    )

@@ -1,0 +1,92 @@
+"""Node: heap snapshots for the holder, and V8's sampling profiler for the line."""
+
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from harness.model.plan import ProcessPlan, WorkloadPlan
+from harness.model.runtime import Runtime
+from harness.model.units import MB, format_size
+from harness.profilers.holders import FEWEST_CENSUSES, largest_holders
+from harness.profilers.node_files import node_frame
+from harness.profilers.profile import Allocator, Capture, Holder, NoProfile, Profile, Readings
+from harness.profilers.profiler import (
+    NO_NODE,
+    Case,
+    Profiler,
+    Window,
+    ask_and_wait,
+    read_points,
+    stacks_over_time,
+    with_prefixes,
+)
+from harness.profilers.v8_holders import holders_in
+from harness.runtimes.mailbox import Mailbox
+
+_MOMENTS, _SNAPSHOT_EVERY = 17, 8
+_MOST_PROCESSES = 4
+# A snapshot pauses Node for about 0.1 s a MB, and takes up to twenty times the heap's memory meanwhile.
+_LARGEST_HEAP_BYTES = 200 * MB
+_LONGEST_PAUSE_S = 90
+
+
+class V8(Profiler):
+    name = "V8's profilers"
+    slowdown = 5
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self._home = case.home
+        self._mailbox = Mailbox(folder)
+        self._mailbox.hook_node(Path(__file__).with_name("injected") / "v8.cjs")
+
+    @staticmethod
+    def fits(case: Case) -> bool:
+        return case.leaks_memory_in(Runtime.NODE)
+
+    def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
+        return with_prefixes(process, workload, self._mailbox.prefixes)
+
+    def observe(self, window: Window) -> None:
+        pids: list[int] = []
+        for number in window.moments(_MOMENTS):
+            pids = window.followed(Runtime.NODE, pids, _MOST_PROCESSES)
+            snapshot = number % _SNAPSHOT_EVERY == 0
+            with window.holding_the_load() if snapshot else nullcontext():
+                ask_and_wait(self._mailbox, pids, _LONGEST_PAUSE_S, snapshot=snapshot, largest=_LARGEST_HEAP_BYTES)
+
+    def collect(self) -> Capture:
+        folder = self._mailbox.answers_folder
+        profiles = {path.stem: profile for path in folder.glob("*.points") if (profile := self._load(path))}
+        if not profiles:
+            declined = next((each["declined"] for each in self._mailbox.answers() if "declined" in each), None)
+            raise NoProfile(f"Node could not be profiled: {declined}." if declined else NO_NODE)
+        holders: list[Holder] | None = None
+        for thread in profiles:
+            snapshots = sorted(folder.glob(f"{thread}.*.heapsnapshot"), key=lambda path: int(path.suffixes[0][1:]))
+            if len(snapshots) >= FEWEST_CENSUSES:
+                holders = [*(holders or ()), *holders_in(snapshots, self._home)]
+        remarks = []
+        if sizes := [int(path.read_text() or 0) for path in folder.glob("*.declined")]:
+            limit = format_size(_LARGEST_HEAP_BYTES)
+            remarks.append(
+                f"No holder was looked for in a heap of {format_size(max(sizes))}: snapshots end at {limit}."
+            )
+        elif holders is None:
+            remarks.append(f"It ended before the {FEWEST_CENSUSES} heap snapshots that it takes to find a holder.")
+        return Capture(list(profiles.values()), holders and largest_holders(holders), remarks=remarks)
+
+    def _load(self, path: Path) -> Profile | None:
+        points = read_points(path)
+        if len(points) < 2:
+            return None
+        held = [Counter[tuple[tuple[str, str, int], ...]]() for _ in points]
+        for amounts, point in zip(held, points, strict=True):
+            for frames, size in point["stacks"]:
+                amounts[tuple(map(tuple, frames))] += size
+        times, live = np.array([(point["time"], point["live"]) for point in points], dtype=float).T
+        stacks = stacks_over_time(
+            held, lambda frames: [node_frame(self._home, url, name, line) for name, url, line in frames if url]
+        )
+        return Profile(times, stacks, False, live=Readings(times, live), allocator=Allocator.COLLECTOR)

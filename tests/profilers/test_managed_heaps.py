@@ -1,0 +1,96 @@
+"""Heap snapshots of a real Node, and heap dumps of a real JVM."""
+
+import os
+import subprocess
+from contextlib import nullcontext
+
+import pytest
+
+from harness.model.runtime import Runtime
+from harness.profilers.jvm import JvmHeap
+from harness.profilers.profile import Keeping
+from harness.profilers.v8 import V8
+from tests.support.profiling import STEPPED_NODE, SteppedWindow, case_for, launch_env
+from tests.support.tools import require
+
+NODE = """
+const bus = new (require('events'))().setMaxListeners(0);
+const audit = new Map(), full = new Map(), weak = new WeakSet(), users = { alice_smith: { history: [] } };
+users[['bob', 'jones'].join('')] = { history: [] };
+class Receipt { constructor(number) { this.lines = new Array(200).fill(number); } }
+function work(number) {
+  const receipt = new Receipt(number), page = new Array(200).fill(number);
+  audit.set(`token-${number}`, receipt);
+  weak.add(receipt);
+  bus.on('change', function refresh() { return page; });
+  Object.values(users)[1].history.push(new Array(200).fill(number));
+  full.set(number, new Receipt(number));
+  full.delete(number - 90);
+}
+"""
+JAVA = """
+import java.util.*;
+import java.util.concurrent.*;
+public class Shop {
+    record Receipt(byte[] body) {}
+    static class Service { final Queue<Receipt> pending = new ConcurrentLinkedQueue<>(); }
+    static final Map<String, Service> SERVICES = new HashMap<>(Map.of("secret-name", new Service()));
+    static final Map<Integer, byte[]> PLAIN = new TreeMap<>(), FULL = new HashMap<>();
+    static final Set<Object> WEAK = Collections.newSetFromMap(new WeakHashMap<>());
+    public static void main(String[] arguments) throws Exception {
+        for (int number = 0; System.in.read() > 0; System.out.println()) {
+            for (int count = 0; count < 100; count++, number++) {
+                Receipt receipt = new Receipt(new byte[3000]);
+                SERVICES.get("secret-name").pending.add(receipt);
+                WEAK.add(receipt);
+                PLAIN.put(number, new byte[2000]);
+                FULL.put(number, new byte[9000]);
+                FULL.remove(number - 90);
+            }
+        }
+    }
+}
+"""
+
+
+def capture(tmp_path, kind, runtime, command):
+    profiler = kind(case := case_for(tmp_path, runtime), tmp_path / "profiler")
+    env = {**os.environ, **launch_env(profiler, case)}
+    with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        try:
+            profiler.observe(SteppedWindow(0, 0, lambda: [program.pid], {}, nullcontext, program=program))
+        finally:
+            program.terminate()
+    for reader in profiler.readers():
+        subprocess.run(reader, check=True)
+    return profiler.collect()
+
+
+def test_node_names_variables_and_no_keys(tmp_path):
+    (tmp_path / "shop.js").write_text(NODE + STEPPED_NODE)
+    holders = {each.path: each for each in capture(tmp_path, V8, Runtime.NODE, [require("node"), "shop.js"]).holders}
+
+    assert set(holders) == {f"{path} in shop.js" for path in ("audit", "bus._events.change", "users[*].history")}
+    audit = holders["audit in shop.js"]
+    assert (audit.type, audit.entries, audit.contents[0]) == ("Map", 200, "Receipt")
+    assert holders["bus._events.change in shop.js"].contents[0] == "function refresh"
+
+
+def test_node_declines_a_heap_past_its_bound_and_still_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.profilers.v8._LARGEST_HEAP_BYTES", 1_000_000)
+    (tmp_path / "shop.js").write_text(NODE + STEPPED_NODE)
+    seen = capture(tmp_path, V8, Runtime.NODE, [require("node"), "shop.js"])
+    assert seen.holders is None and "snapshots end at 1 MB" in seen.remarks[0]
+    assert "Receipt" in {stack.frames[0].function for stack in seen.profiles[0].stacks if stack.frames}
+
+
+@pytest.mark.parametrize("collector", ["G1", pytest.param("Z", marks=pytest.mark.runtimes)])
+def test_a_jvm_names_fields_then_classes(tmp_path, collector):
+    (tmp_path / "Shop.java").write_text(JAVA)
+    subprocess.run([require("javac"), "Shop.java"], cwd=tmp_path, check=True)
+    holders = capture(tmp_path, JvmHeap, Runtime.JVM, [require("java"), f"-XX:+Use{collector}GC", "Shop"]).holders
+
+    fields = [(each.path, each.type, each.entries) for each in holders if each.keeping is Keeping.REFERENCE]
+    assert fields == [("Shop.SERVICES[*].pending", "ConcurrentLinkedQueue", 200), ("Shop.PLAIN", "TreeMap", 200)]
+    assert holders[0].contents == ("Shop$Receipt", "byte[]")
+    assert "secret" not in repr(holders)
