@@ -76,7 +76,7 @@ def _classes() -> Path:
 
 
 def memlab() -> Path:
-    folder = _built(
+    folder = built(
         "memlab", ["npm", "install", "--prefix", ".", "--silent", "--no-audit", "--ignore-scripts", "memlab@2"]
     )
     return folder / "node_modules/memlab/bin/memlab"
@@ -191,13 +191,13 @@ def _fastapi(bug: str, leaks: bool, seconds: int) -> dict:
 
 
 def _go_twin(kind: str, leaks: bool, seconds: int) -> dict:
-    folder = _built("go", ["env", "CGO_ENABLED=0", "GOTOOLCHAIN=local", "go", "build", "-o", "twin", TWINS / "twin.go"])
+    folder = built("go", ["env", "CGO_ENABLED=0", "GOTOOLCHAIN=local", "go", "build", "-o", "twin", TWINS / "twin.go"])
     settings = {"env": {"PPROF_PORT": PORT}, "pprof": f"http://127.0.0.1:{PORT}/debug/pprof"}
     return _alone(folder / "twin", _mode(leaks), seconds, kind, **settings)
 
 
 def _c_twin(leaks: bool, seconds: int) -> dict:
-    return _alone(_built("c", ["cc", "-g", "-O1", "-o", "twin", TWINS / "twin.c"]) / "twin", _mode(leaks), seconds)
+    return _alone(built("c", ["cc", "-g", "-O1", "-o", "twin", TWINS / "twin.c"]) / "twin", _mode(leaks), seconds)
 
 
 def _redis(leaks: bool, seconds: int) -> dict:

@@ -126,13 +126,7 @@ def _is_good(verdict: Verdict) -> bool:
 
 
 def _worsening(before: Verdict, now: Verdict) -> Contrast | None:
-<<<<<<< HEAD
     found = contrast(before.magnitudes, now.magnitudes)
-=======
-    found = contrast(
-        before.magnitudes, now.magnitudes, same_settings=before.workload.conditions == now.workload.conditions
-    )
->>>>>>> b09a4bf (Say who keeps the memory, in Python, Node, the JVM, Go and native code)
     was_known = before.check and before.check.known
     has_outgrown = was_known and now.check and now.check.lapse and now.check.lapse.cause == "worse"
     return found if found and (found.is_worse or (has_outgrown and found.after > found.before)) else None
