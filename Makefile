@@ -8,7 +8,7 @@ WRAPPER ?=
 
 .PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-ci clean
 
-demo: .venv/.installed
+demo: .venv/.installed-diagnose
 	$(BIN)/harness run scenarios/demo.yaml --diagnose
 
 test: .venv/.installed-test

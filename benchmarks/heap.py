@@ -1,6 +1,6 @@
 """Runs programs on the JVM and Node live, healthy and leaking, and prints what each signal makes of them.
 
-Usage: python benchmarks/heap.py [--runs 3] [--seconds 90] [--at-once 6] [--judge-again] [NAME...]
+Usage: python benchmarks/heap.py [--runs 3] [--seconds 75] [--at-once 8] [--judge-again] [NAME...]
 
 No scenario has any option. "resident" is the growth rule on the same run's memory alone, which the forced
 collections have lowered. The runs stay under build/heap/, where --judge-again reads them.
@@ -42,8 +42,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=90)
-    parser.add_argument("--at-once", type=int, default=6)
+    parser.add_argument("--seconds", type=int, default=75)
+    parser.add_argument("--at-once", type=int, default=8)
     parser.add_argument("--judge-again", action="store_true")
     options = parser.parse_args()
     programs, numbers = chosen(collected(), options.names), range(options.runs)

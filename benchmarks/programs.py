@@ -193,11 +193,13 @@ def _fastapi(bug: str, leaks: bool, seconds: int) -> dict:
 def _go_twin(kind: str, leaks: bool, seconds: int) -> dict:
     folder = built("go", ["env", "CGO_ENABLED=0", "GOTOOLCHAIN=local", "go", "build", "-o", "twin", TWINS / "twin.go"])
     settings = {"env": {"PPROF_PORT": PORT}, "pprof": f"http://127.0.0.1:{PORT}/debug/pprof"}
-    return _alone(folder / "twin", _mode(leaks), seconds, kind, **settings)
+    return _alone(folder / "twin", _mode(leaks), seconds, kind, cwd=str(TWINS), **settings)
 
 
 def _c_twin(leaks: bool, seconds: int) -> dict:
-    return _alone(built("c", ["cc", "-g", "-O1", "-o", "twin", TWINS / "twin.c"]) / "twin", _mode(leaks), seconds)
+    return _alone(
+        built("c", ["cc", "-g", "-O1", "-o", "twin", TWINS / "twin.c"]) / "twin", _mode(leaks), seconds, cwd=str(TWINS)
+    )
 
 
 def _redis(leaks: bool, seconds: int) -> dict:

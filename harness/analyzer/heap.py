@@ -50,8 +50,12 @@ def without_collections(recording: Recording) -> Recording:
     return replace(recording, series={**series, "cpu": series["cpu"] - series["collecting"]})
 
 
+def _by_heap(recording: Recording) -> Recording:
+    return replace(recording, members=recording.heaps if len(recording.heaps) > 1 else ())
+
+
 def _check_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
-    check = judge(replace(recording, members=recording.heaps), rule)
+    check = judge(_by_heap(recording), rule)
     if check is None or not _has_unseen_heap(recording) or check.status is Status.FAIL:
         return check
     # It may be no more than the heap of `npm`, or of the first seconds.
@@ -62,7 +66,7 @@ def _check_heap(recording: Recording, rule: Rule, judge: Judge) -> CheckResult |
 
 
 def _from_two_curves(whole: CheckResult, recording: Recording, rule: Rule, judge: Judge) -> CheckResult:
-    heap = judge(replace(recording, members=recording.heaps), rule.replace(resource="heap"))
+    heap = judge(_by_heap(recording), rule.replace(resource="heap"))
     outside = _check_outside(recording, rule, judge)
     if heap is None or outside is None:
         return whole
@@ -81,7 +85,7 @@ def _from_two_curves(whole: CheckResult, recording: Recording, rule: Rule, judge
 
 
 def _check_outside(recording: Recording, rule: Rule, judge: Judge) -> CheckResult | None:
-    check = judge(replace(recording, members=recording.heaps), rule.replace(resource="outside_heap"))
+    check = judge(_by_heap(recording), rule.replace(resource="outside_heap"))
     if check is None:
         return None
     check = check.replace(resource="memory", fit=None)  # which lies on a curve that is not drawn

@@ -15,7 +15,8 @@ _WINDOW_SHARE = 0.1  # of the run, so that it holds several of any cycle that th
 _PLAIN_GROWTH_BYTES = 20e6
 _ROUNDS = 16
 # A fast leak is profiled early and briefly, while its heap is still small enough to look into.
-_MOST_BYTES_IN_WARMUP, _MOST_BYTES_IN_WINDOW, _BRIEFEST_S = 40e6, 100e6, 4.0
+_MOST_BYTES_IN_WARMUP, _MOST_BYTES_IN_WINDOW, _BRIEFEST_S = 30e6, 50e6, 4.0
+_SHARE_OF_A_SHORT_LIFE = 0.4  # one that died has to be done with long before, since profilers take memory too
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ def schedule(process: ProcessResult, recording: Recording, rounds: int | None) -
         _ROUNDS * span_s / rounds if rounds else 0,
     ]
     window_s = min(max(needs), _LONGEST_WINDOW_S)
+    if process.error:
+        window_s = min(window_s, _SHARE_OF_A_SHORT_LIFE * span_s)
+        warmup_s = min(warmup_s, _SHORTEST_WARMUP_SHARE * span_s)
     if rate and "outside_heap" in recording.series:
         window_s = min(window_s, max(_MOST_BYTES_IN_WINDOW / rate, _BRIEFEST_S))
         warmup_s = min(warmup_s, max(_MOST_BYTES_IN_WARMUP / rate, _BRIEFEST_S / 2)) if is_automatic else warmup_s

@@ -54,7 +54,14 @@ class V8(Profiler):
             pids = window.followed(Runtime.NODE, pids, _MOST_PROCESSES)
             snapshot = number % _SNAPSHOT_EVERY == 0
             with window.holding_the_load() if snapshot else nullcontext():
-                ask_and_wait(self._mailbox, pids, _LONGEST_PAUSE_S, snapshot=snapshot, largest=_LARGEST_HEAP_BYTES)
+                ask_and_wait(
+                    self._mailbox,
+                    pids,
+                    _LONGEST_PAUSE_S,
+                    snapshot=snapshot,
+                    is_last=number == _MOMENTS - 1,
+                    largest=_LARGEST_HEAP_BYTES,
+                )
 
     def collect(self) -> Capture:
         folder = self._mailbox.answers_folder
@@ -63,10 +70,12 @@ class V8(Profiler):
             declined = next((each["declined"] for each in self._mailbox.answers() if "declined" in each), None)
             raise NoProfile(f"Node could not be profiled: {declined}." if declined else NO_NODE)
         holders: list[Holder] | None = None
+        fewest = FEWEST_CENSUSES
         for thread in profiles:
             snapshots = sorted(folder.glob(f"{thread}.*.heapsnapshot"), key=lambda path: int(path.suffixes[0][1:]))
-            if len(snapshots) >= FEWEST_CENSUSES:
-                holders = [*(holders or ()), *holders_in(snapshots, self._home)]
+            if len(snapshots) >= 2:
+                found = holders_in(snapshots, self._home)
+                holders, fewest = [*(holders or ()), *found], min(fewest, len(snapshots))
         remarks = []
         if sizes := [int(path.read_text() or 0) for path in folder.glob("*.declined")]:
             limit = format_size(_LARGEST_HEAP_BYTES)
@@ -74,7 +83,9 @@ class V8(Profiler):
                 f"No holder was looked for in a heap of {format_size(max(sizes))}: snapshots end at {limit}."
             )
         elif holders is None:
-            remarks.append(f"It ended before the {FEWEST_CENSUSES} heap snapshots that it takes to find a holder.")
+            remarks.append("It ended before the heap snapshots that it takes to find a holder.")
+        elif holders and fewest < FEWEST_CENSUSES:
+            remarks.append("It ended after two heap snapshots, which cannot tell a leak from a cache that is filling.")
         return Capture(list(profiles.values()), holders and largest_holders(holders), remarks=remarks)
 
     def _load(self, path: Path) -> Profile | None:

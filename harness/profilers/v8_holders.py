@@ -56,7 +56,11 @@ def holders_in(paths: Sequence[Path], home: Path) -> list[Holder]:
         series = [_total([each[place] for place in places]) for each in charges]
         sizes = np.array([charge.size for charge in series], dtype=float)
         gained = sizes[-1] - sizes[0]
-        if kind in _WEAK or gained < max(LEAST_BYTES, _LEAST_SWELLING * sizes[0]) or not keeps_rising(sizes):
+        if (
+            kind in _WEAK
+            or gained < max(LEAST_BYTES, _LEAST_SWELLING * sizes[0])
+            or (len(sizes) > 2 and not keeps_rising(sizes))
+        ):
             continue
         entries, by_type = series[-1].entries - series[0].entries, series[-1].sizes - series[0].sizes
         heavy = [name for name, size in by_type.most_common() if size >= _CONTENT_SHARE * gained]
@@ -143,6 +147,7 @@ class _Namer:
                 if not script.startswith("node:"):
                     return self._spelled(steps[0].lstrip("."), steps[1:], script), kind, (*scripts, script)
             elif variable := self._variable(node):
+                scripts += [heap.script_of(node)] if heap.kind(node) == "closure" else []
                 return self._spelled(variable[0], steps, variable[1]), kind, (*scripts, variable[1])
             title = heap.type_name(node)
             if title == "Timeout" or title == "TimersList":

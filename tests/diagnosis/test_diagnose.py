@@ -168,7 +168,7 @@ def test_blames_the_allocator_when_the_live_heap_is_flat(tmp_path):
             size = 40_000 + 64 * number
             blocks.append(libc.malloc(size))
             ctypes.memset(blocks[-1], 1, size)
-            if len(blocks) > 1:
+            if len(blocks) > 30:
                 libc.realloc(blocks.pop(0), 16)
         """
     write(tmp_path, "main.py", code)

@@ -38,7 +38,22 @@ function snapshot(path) {
   for (const handle of process._getActiveHandles()) if (handle._unrefTimer) handle._unrefTimer();
 }
 
+// A program that ends by itself may do so before the last snapshot is asked for.
+let owed = null;
+process.on('exit', () => {
+  try {
+    if (owed) look(owed);
+  } catch (error) {
+    // Its exit code stays its own.
+  }
+});
+
 mailbox.serve((question) => {
+  owed = question.is_last ? null : Object.assign({}, question, { snapshot: true, number: question.number + 1 });
+  return look(question);
+});
+
+function look(question) {
   mailbox.collect();
   const { used_heap_size: used, external_memory: external = 0 } = v8.getHeapStatistics();
   const stacks = flatten(call('HeapProfiler.getSamplingProfile').profile.head, [], []);
@@ -47,4 +62,4 @@ mailbox.serve((question) => {
   if (question.snapshot && used > question.largest) writeFileSync(`${mailbox.stem()}.declined`, String(used));
   else if (question.snapshot) snapshot(`${mailbox.stem()}.${question.number}.heapsnapshot`);
   return {};
-});
+}

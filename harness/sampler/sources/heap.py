@@ -74,6 +74,7 @@ class HeapSource:
         self._due = self._latest = 0.0
         self._readings = self._collections = self._collecting_ns = 0
         self._cpu_s = self._longest_s = 0.0
+        self._answered: set[str] = set()
         self._unseen = Counter[tuple[str, Unseen]]()
 
     def hooked(self, env: Mapping[str, str], argv: Sequence[str], cwd: Path) -> Mapping[str, str]:
@@ -183,6 +184,11 @@ class HeapSource:
         self._readings += 1
         seen = {pid: outcome for pid, outcome in outcomes.items() if isinstance(outcome, HeapReading)}
         unseen = {pid: outcome for pid, outcome in outcomes.items() if isinstance(outcome, Unseen)}
+        # A runtime that is still starting does not answer, which is worth no note once it has.
+        fresh = {members[pid].name for pid in seen} - self._answered
+        self._answered = {member.name for member in members.values() if member.name in fresh | self._answered}
+        for key in [key for key in self._unseen if any(name.startswith(f"{key[0]} (") for name in fresh)]:
+            del self._unseen[key]
         self._unseen.update({(members[pid].name.rpartition(" (")[0], why) for pid, why in unseen.items()})
         values = {"unseen_heap": sum(members[pid].own for pid in unseen if self._known[pid].runtime in _COLLECTED)}
         if seen:
