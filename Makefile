@@ -8,7 +8,7 @@ WRAPPER ?=
 
 .PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-ci clean
 
-demo: .venv/.installed-diagnose
+demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml --diagnose
 
 test: .venv/.installed-test
@@ -46,7 +46,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
-	$(PIP) --editable .
+	$(PIP) --editable '.[diagnose]'
 	@touch $@
 
 .venv/.installed-%: pyproject.toml | $(BIN)/pip

@@ -150,9 +150,9 @@ class _Namer:
                 scripts += [heap.script_of(node)] if heap.kind(node) == "closure" else []
                 return self._spelled(variable[0], steps, variable[1]), kind, (*scripts, variable[1])
             title = heap.type_name(node)
-            if title == "Timeout" or title == "TimersList":
-                from_class = "Node's timers", "list", ()
-            elif title == "global" and steps:
+            if title in ("Timeout", "TimersList") and all(step.startswith("._idle") for step in steps):
+                return "Node's active timers", "list", ()
+            if title == "global" and steps:
                 return "globalThis" + "".join(steps), kind, tuple(scripts)
             elif heap.kind(node) == "object" and title not in _PLAIN:
                 scripts += filter(None, [self._script_of_class(node)])
