@@ -41,9 +41,6 @@ def cli() -> None:
 
 def main() -> None:
     """A command returns its exit code, or None for 0."""
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
     try:
         code = cli.main(prog_name="harness", standalone_mode=False)
     except click.ClickException as error:

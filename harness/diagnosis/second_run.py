@@ -2,9 +2,7 @@
 
 import os
 import tempfile
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -125,7 +123,7 @@ class _Diagnosing:
         for each in run.profiled:
             remarks = self._declined[each.name]
             try:
-                if explanation := _unless_signalled(partial(self._explain, each, remarks), self._waiter):
+                if explanation := self._waiter.result_of(partial(self._explain, each, remarks)):
                     self._keep(each.name, explanation, [*remarks, *run.remarks])
             except NoProfile as reason:
                 self._give_up(each.name, each.profilers[0].name, [str(reason), *remarks, *run.remarks])
@@ -192,22 +190,6 @@ def _why_none_fits(case: Case) -> str:
     if "memory" in case.resources and Runtime.OTHER in case.runtimes:
         return "The harness cannot look into the code that this interpreter runs. Use its own heap profiler."
     return "The harness traces threads to their line only in Python, and descriptors only in Python and Node."
-
-
-def _unless_signalled(work: Callable[[], Explanation], waiter: Waiter) -> Explanation | None:
-    """A large profile takes seconds to rank, which a signal does not leave."""
-    outcome: Future[Explanation] = Future()
-
-    def attempt() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-        waiter.wake()
-
-    if waiter.signal is None:
-        threading.Thread(target=attempt, name="ranking", daemon=True).start()
-    return outcome.result() if waiter.wait(outcome.done, after_signal_s=0) else None
 
 
 def _disk_folder() -> str:

@@ -3,9 +3,11 @@
 import functools
 import inspect
 import logging
+import unittest
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
@@ -26,27 +28,49 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
         return
     body = item.obj
-    item.obj = _repeating(body, marker)
+    item.obj = repeating = _repeating(body, marker)
+    # For an async method of a TestCase, pytest passes over `obj`, and unittest looks the method up by its name.
+    case = item.instance if isinstance(item.instance, unittest.TestCase) and inspect.iscoroutinefunction(body) else None
+    if case:
+        setattr(case, item.name, repeating)
     yield
     item.obj = body
+    if case:
+        delattr(case, item.name)
 
 
 def _repeating(body: Callable[..., Any], marker: pytest.Mark) -> Callable[..., Any]:
     @functools.wraps(body)
     def repeated(*args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        with closing(_calls(*marker.args, **marker.kwargs)) as calls:
-            for _ in calls:
+        with closing(_calls(*marker.args, **marker.kwargs)) as calls, ExitStack() as patches:
+            for turn, _ in enumerate(calls):
+                if turn == 1:
+                    kwargs = _without_subtests(body, kwargs, patches)
                 body(*args, **kwargs)
 
     @functools.wraps(body)
     async def repeated_async(*args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        with closing(_calls(*marker.args, **marker.kwargs)) as calls:
-            for _ in calls:
+        with closing(_calls(*marker.args, **marker.kwargs)) as calls, ExitStack() as patches:
+            for turn, _ in enumerate(calls):
+                if turn == 1:
+                    kwargs = _without_subtests(body, kwargs, patches)
                 await body(*args, **kwargs)
 
     return repeated_async if inspect.iscoroutinefunction(body) else repeated
+
+
+def _without_subtests(body: Callable[..., Any], fixtures: dict[str, Any], patches: ExitStack) -> dict[str, Any]:
+    """Pytest keeps a report of each subtest. So after the first call they are plain blocks."""
+
+    def plain_block(*_: object, **__: object) -> nullcontext[None]:
+        return nullcontext()
+
+    if isinstance(case := getattr(body, "__self__", None), unittest.TestCase):
+        vars(case)["subTest"] = plain_block
+        patches.callback(vars(case).pop, "subTest")
+    return fixtures | {"subtests": SimpleNamespace(test=plain_block)} if "subtests" in fixtures else fixtures
 
 
 def _calls(timeout: float | None = None) -> Generator[None, None, None]:

@@ -65,7 +65,8 @@ class OOMObserver:
         return self
 
     def _start_tracing(self) -> None:
-        self._torch.cuda.memory._record_memory_history(max_entries=_TRACED_ALLOCATIONS)
+        # The default unwinds C++ too, which has broken snapshots.
+        self._torch.cuda.memory._record_memory_history(max_entries=_TRACED_ALLOCATIONS, stacks="python")
         self._is_tracing = True
         if not self._has_hook:  # PyTorch has no way to take one back
             self._torch._C._cuda_attach_out_of_memory_observer(self._on_gpu_failure)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum, StrEnum
+from functools import cached_property
 
 
 class Status(StrEnum):
@@ -13,7 +14,7 @@ class Status(StrEnum):
     PASS = "pass"
     SKIPPED = "skipped"
 
-    @property
+    @cached_property
     def rank(self) -> int:
         """Sorts the worst first."""
         return list(Status).index(self)

@@ -1,6 +1,7 @@
 """The end of every run: result.json, history, reports and delivery."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness.delivery.kinds import deliver
@@ -12,8 +13,11 @@ from harness.pipeline.history import add_to_history, compare_with_baseline
 from harness.pipeline.judging import judge_run
 from harness.reporter.write import write_reports
 from harness.store.run_folder import is_finished, is_running, load_progress, load_result, save_result
+from harness.targets.waiting import Waiter
 
 NOWHERE = Destinations()
+_HISTORY_AFTER_SIGNAL_S = 4.0
+_NO_TIME_FOR_HISTORY = "A signal left no time for the history. `harness report --history` can still add this run."
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,12 @@ class Outcome:
     folder: Path
     remarks: tuple[str, ...] = ()  # where it was sent
     problems: tuple[str, ...] = ()  # what could not be written or sent
+    signal: int | None = None  # that came at any time
 
     @property
     def exit_code(self) -> int:
+        if self.signal is not None:
+            return Exit.SIGNAL_BASE + self.signal
         return max(self.run.exit_code, Exit.ERROR if self.problems else Exit.OK)
 
 
@@ -37,27 +44,31 @@ def finish(
     history: Path | None = None,
     baseline: Path | None = None,
     destinations: Destinations = NOWHERE,
-    deadline: float | None = None,
+    waiter: Waiter | None = None,
 ) -> Outcome:
-    """No step's failure costs the later ones."""
-    problems = []
-    if history is not None:
-        run = add_to_history(run, history)
-    elif baseline is not None:
-        run = compare_with_baseline(run, baseline)
+    """No step's failure costs the later ones. A signal to `waiter` leaves time only for the result and the reports."""
+    waiter, problems = waiter or Waiter(), []
+    if past := history or baseline:
+        step = partial(add_to_history if history else compare_with_baseline, run, past)
+        run = waiter.result_of(step, after_signal_s=_HISTORY_AFTER_SIGNAL_S) or run.with_history_note(
+            _NO_TIME_FOR_HISTORY
+        )
     try:
         # Else result.json stays as it is, with whatever a later release added to it.
-        if history or baseline or not is_finished(folder):
+        if past or not is_finished(folder):
             save_result(folder, run)
     except OSError as error:
         problems.append(f"Cannot write result.json in {folder}: {error.strerror}. The samples are kept.")
     try:
-        write_reports(run, folder, deadline=deadline)
+        write_reports(run, folder, deadline=lambda: waiter.report_deadline)
     except HarnessError as error:
         problems.append(str(error))
-    receipts = deliver(run, folder, destinations)
-    problems += [problem for receipt in receipts for problem in receipt.problems]
-    return Outcome(run, folder, tuple(receipt.remark for receipt in receipts if receipt.remark), tuple(problems))
+    receipts = [] if destinations == NOWHERE else waiter.result_of(partial(deliver, run, folder, destinations))
+    remarks = [receipt.remark for receipt in receipts or () if receipt.remark]
+    if receipts is None:
+        remarks.append(f"A signal left no time to deliver the run. `harness report {folder}` can still do that.")
+    problems += [problem for receipt in receipts or () for problem in receipt.problems]
+    return Outcome(run, folder, tuple(remarks), tuple(problems), waiter.signal)
 
 
 def load_or_rebuild(folder: Path) -> RunResult:

@@ -24,6 +24,7 @@ from harness.scenario.load import load_plan
 from harness.shards import split
 from harness.store.run_folder import save_result
 from harness.targets.accounts import check_users
+from harness.targets.descriptors import make_room_for
 from harness.targets.waiting import Waiter, signal_name
 
 _NOT_STARTED = "Not started: the run was cut short."
@@ -71,6 +72,7 @@ def prepare_run(path: Path, options: RunOptions) -> PreparedRun:
         if not workload.skip:
             check_installed(workload)
             check_users(workload)
+            make_room_for(workload)
     check_delivery(record, options.destinations)
     return PreparedRun(record, list(map(without_our_secrets, plans)), options)
 
@@ -97,15 +99,13 @@ def run_scenario(prepared: PreparedRun, waiter: Waiter, progress: Progress) -> O
     run = conclude(live.record, judged)
     if options.diagnose and waiter.signal is None:
         run = with_diagnoses(run, prepared.plans, folder, waiter, progress)
-    # After a signal there is no time to wait for a server.
-    destinations = options.destinations if waiter.signal is None else NOWHERE
     return finish(
         run,
         folder,
         history=options.history,
         baseline=options.baseline,
-        destinations=destinations,
-        deadline=waiter.report_deadline,
+        destinations=options.destinations,
+        waiter=waiter,
     )
 
 

@@ -113,4 +113,4 @@ def watch(
     elif options.diagnose:
         note = "There is no diagnosis after a signal. Give --duration, so that the command can be run a second time."
         run = run.replace(notes=[*run.notes, note])
-    return finish(run, folder, deadline=waiter.report_deadline)
+    return finish(run, folder, waiter=waiter)

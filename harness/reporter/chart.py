@@ -12,7 +12,7 @@ from harness.model.columns import OPEN_FILES
 from harness.model.history import PastRun, Trend
 from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
-from harness.model.signals import SIGNALS, Signal
+from harness.model.signals import RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
 from harness.model.units import Axis, format_number, format_span
 from harness.model.verdict import CheckResult
@@ -81,6 +81,13 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
         whole = [check for check in checks if check.member is None]
         charts.append(_chart(name, recording, key, whole, stats.warmup_end if stats else None, columns))
     return sorted(charts, key=lambda chart: chart.status.rank)
+
+
+def never_drawn(process: ProcessResult) -> set[str]:
+    """The signals that `charts_of` has no use for."""
+    in_question = {each.resource for each in process.checks if each.status is not Status.PASS or each.limit is not None}
+    drawn = {key for key in RESOURCES if SIGNALS[key].unit == "bytes"} | in_question | _PACES.keys()
+    return SIGNALS.keys() - drawn
 
 
 def overlay(signal: Signal, base: Recording, new: Recording, columns: int) -> Chart:
@@ -243,15 +250,17 @@ def padded(low: float, high: float, least: float) -> Scale:
 
 def thin(position: Floats, values: Floats, x: Scale, y: Scale, columns: int) -> Points:
     """The lowest and the highest sample of each column, so that no spike is lost."""
-    keep: Sequence[int] = range(len(values))
     if len(values) > 2 * columns:
-        edges = [*np.searchsorted(position, np.linspace(x.low, x.high, columns + 1)[:-1]).tolist(), len(values)]
-        chosen = {0, len(values) - 1}
-        for first, after in pairwise(edges):
-            if after > first:
-                chosen |= {first + int(values[first:after].argmin()), first + int(values[first:after].argmax())}
-        keep = sorted(chosen)
-    points = [(x(float(position[index])), y(float(values[index]))) for index in keep]
+        firsts = np.unique(np.searchsorted(position, np.linspace(x.low, x.high, columns + 1)[:-1]))
+        firsts = np.union1d(firsts[firsts < len(values)], 0)
+        sizes, chosen = np.diff(firsts, append=len(values)), [np.array([0, len(values) - 1])]
+        for extreme in (np.minimum, np.maximum):
+            at = np.flatnonzero(values == np.repeat(extreme.reduceat(values, firsts), sizes))
+            chosen.append(at[np.searchsorted(at, firsts)])
+        keep = np.unique(np.concatenate(chosen))
+        position, values = position[keep], values[keep]
+    shares = ((each - scale.low) / (scale.high - scale.low) for each, scale in ((position, x), (values, y)))
+    points = list(zip(*(each.tolist() for each in shares), strict=True))
     return points if len(points) > 1 else [points[0], (0.01, points[0][1])]
 
 

@@ -1,6 +1,7 @@
 """The plots of a whole run, read from its folder one recording at a time."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from harness import flamegraph
 from harness.model.errors import InputError
 from harness.model.history import RunHistory, Step
 from harness.model.result import ProcessResult, WorkloadResult
-from harness.reporter.chart import Chart, across_runs, charts_of
+from harness.reporter.chart import Chart, across_runs, charts_of, never_drawn
 from harness.reporter.outline import Outline, Problem
 from harness.reporter.wording import place, processes_worst_first
 from harness.store.samples import load_recording
@@ -16,6 +17,9 @@ from harness.store.samples import load_recording
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
 _MOST_FLAME_GRAPHS = 10
+
+# A `time.monotonic()`, or None. A signal may set one at any moment.
+Deadline = Callable[[], float | None]
 
 OUT_OF_TIME = "There was no time left to draw this. `harness report` on the run's folder draws it."
 
@@ -28,7 +32,7 @@ class Pictures:
 
 
 class Gallery:
-    def __init__(self, outline: Outline, folder: Path, deadline: float | None = None) -> None:
+    def __init__(self, outline: Outline, folder: Path, deadline: Deadline = lambda: None) -> None:
         self._folder, self._deadline = folder, deadline
         self._flame_graphs = 0
         self._history = outline.run.history or RunHistory()
@@ -54,15 +58,19 @@ class Gallery:
         return None
 
     def has_time_for(self, seconds: float) -> bool:
-        return self._deadline is None or time.monotonic() + seconds < self._deadline
+        return (deadline := self._deadline()) is None or time.monotonic() + seconds < deadline
 
     def _draw(self, workload: WorkloadResult, process: ProcessResult) -> Pictures:
-        if process.samples is None:
+        is_only_load = process.role == "client" and not process.applied.rules and not process.error
+        # Where a workload ran away, any of its processes may be the one.
+        if process.samples is None or (is_only_load and not workload.aborted):
             return Pictures()
         try:
             if not self.has_time_for((self._folder / process.samples).stat().st_size / _BYTES_READ_A_SECOND):
                 return Pictures(missing=OUT_OF_TIME)
-            recording = load_recording(self._folder, process)
+            recording = load_recording(
+                self._folder, process, without=never_drawn(process), members=any(each.member for each in process.checks)
+            )
         except InputError as error:
             return Pictures(missing=f"No plot. {error}")
         except OSError as error:

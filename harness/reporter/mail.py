@@ -20,7 +20,7 @@ from harness.reporter.templating import render
 _MOST_HTML_BYTES = 80_000  # Gmail clips near 102 KB, and the transfer encoding adds to this
 _MOST_ROWS = 40
 _MOST_PLOTS, _FEW_PLOTS = 24, 6
-_FIRST_PLOT_S, _NEXT_PLOT_S = 1.0, 0.1  # the first one imports matplotlib
+_FIRST_PLOT_S, _NEXT_PLOT_S = 0.3, 0.1  # the first one imports Pillow
 _DOMAIN = "harness.invalid"  # short, too: a longer Content-ID would be folded into encoded words
 
 

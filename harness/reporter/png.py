@@ -1,58 +1,62 @@
 """Plots as PNG, for mail clients, which show no SVG."""
 
 import io
-import logging
-from typing import Any
+from functools import cache
 
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from PIL import Image, ImageDraw, ImageFont
 
-from harness.reporter.chart import Chart
+from harness.reporter.chart import Chart, Stroke
 from harness.reporter.palette import GRID, MUTED, ROUND, STROKES, WARMUP
 
-WIDTH, HEIGHT = 580, 170  # as shown; drawn at twice that for sharp screens
-_LEFT, _BOTTOM, _RIGHT, _TOP = 0.125, 0.15, 0.985, 0.97
-_DASHES: dict[str, Any] = {"mean": (0, (1, 2)), "limit": (0, (5, 3)), "peak": (0, (1, 2))}
-
-logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # "building the font cache"
+WIDTH, HEIGHT = 580, 170  # as shown
+_SCALE = 2  # for sharp screens. The mail client's scaling down also smooths the lines
+_LEFT, _TOP, _RIGHT, _BOTTOM = (_SCALE * edge for edge in (72, 5, WIDTH - 9, HEIGHT - 26))
+_DASHES = {"mean": (2, 4), "peak": (2, 4), "limit": (9, 6)}  # drawn and left out
 
 
 def draw(chart: Chart) -> bytes:
-    """Straight on the figure: the chart has its ticks already, and an Axes would take most of the time.
-
-    The title and the legend are text in the mail, where they stay readable on a phone.
-    """
-    figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100), dpi=200, facecolor="white")
-
-    def x(share: float) -> float:
-        return _LEFT + share * (_RIGHT - _LEFT)
-
-    def y(share: float) -> float:
-        return _BOTTOM + share * (_TOP - _BOTTOM)
-
-    frame = Rectangle((_LEFT, _BOTTOM), _RIGHT - _LEFT, _TOP - _BOTTOM, fill=False, edgecolor=GRID, linewidth=0.8)
-    if chart.warmup:
-        figure.add_artist(Rectangle((_LEFT, _BOTTOM), x(chart.warmup) - _LEFT, _TOP - _BOTTOM, color=WARMUP, lw=0))
-    figure.add_artist(frame)
-    text: dict[str, Any] = {"color": MUTED, "fontsize": 9.5, "parse_math": False, "usetex": False}
+    """The title and the legend are text in the mail, where they stay readable on a phone."""
+    image = Image.new("RGB", (_SCALE * WIDTH, _SCALE * HEIGHT), "white")
+    image.paste(_plot_area(chart), (_LEFT, _TOP))
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((_LEFT, _TOP, _RIGHT, _BOTTOM), outline=GRID, width=_SCALE)
     for share, label in chart.y_ticks:
-        figure.add_artist(Line2D([_LEFT, _RIGHT], [y(share)] * 2, color=GRID, linewidth=0.6))
-        figure.text(_LEFT - 0.01, y(share), label, ha="right", va="center", **text)
+        pen.text((_LEFT - 6 * _SCALE, _BOTTOM + share * (_TOP - _BOTTOM)), label, MUTED, _font(), anchor="rm")
     for share, label in chart.x_ticks:
-        figure.text(x(share), _BOTTOM - 0.04, label, ha="right" if share > 0.96 else "center", va="top", **text)
+        place = (_LEFT + share * (_RIGHT - _LEFT), _BOTTOM + 5 * _SCALE)
+        pen.text(place, label, MUTED, _font(), anchor="ra" if share > 0.96 else "ma")
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=3)
+    return file.getvalue()
+
+
+def _plot_area(chart: Chart) -> Image.Image:
+    """An image of its own, which cuts off what lies outside it."""
+    width, height = _RIGHT - _LEFT, _BOTTOM - _TOP
+    area = Image.new("RGB", (width, height), "white")
+    pen = ImageDraw.Draw(area)
+    if chart.warmup and chart.warmup > 0:
+        pen.rectangle((0, 0, chart.warmup * width, height), fill=WARMUP)
+    for share, _ in chart.y_ticks:
+        pen.line((0, (1 - share) * height, width, (1 - share) * height), GRID, _SCALE)
     for share in chart.rounds:
-        figure.add_artist(Line2D([x(share)] * 2, [_BOTTOM, _TOP], color=ROUND, linewidth=0.5))
+        pen.line((share * width, 0, share * width, height), ROUND)
     for stroke in chart.strokes:
-        line = Line2D(
-            [x(share) for share, _ in stroke.points],
-            [y(share) for _, share in stroke.points],
-            color=STROKES[stroke.kind],
-            linestyle=_DASHES.get(stroke.kind, "solid"),
-            linewidth=4 if stroke.kind == "fit" else 1.3,
-        )
-        figure.add_artist(line).set_clip_path(frame)
-    image = io.BytesIO()
-    FigureCanvasAgg(figure).print_png(image, metadata={"Software": None})  # type: ignore[no-untyped-call]
-    return image.getvalue()
+        _draw_stroke(pen, stroke, [(x * width, (1 - y) * height) for x, y in stroke.points])
+    return area
+
+
+def _draw_stroke(pen: ImageDraw.ImageDraw, stroke: Stroke, points: list[tuple[float, float]]) -> None:
+    colour, width = STROKES[stroke.kind], 11 if stroke.kind == "fit" else 3
+    if stroke.kind not in _DASHES or not points:
+        pen.line(points, colour, width)
+        return
+    (start, y), (end, _) = points[0], points[-1]  # each dashed one is level
+    drawn, left_out = (_SCALE * length for length in _DASHES[stroke.kind])
+    for x in range(int(start), int(end), drawn + left_out):
+        pen.line((x, y, x + drawn, y), colour, width)
+
+
+@cache
+def _font() -> ImageFont.ImageFont | ImageFont.FreeTypeFont:
+    return ImageFont.load_default(13 * _SCALE)

@@ -19,6 +19,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("harness.reporter"),
         autoescape=True,
+        optimized=False,  # to fold constants takes longer than it saves in one rendering
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -14,6 +14,8 @@ _MARKDOWN = re.compile(r"[\\`*~|$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|^[#+=-]"
 
 
 def displayable(text: str) -> str:
+    if text.isascii() and text.isprintable():  # nearly all of a page
+        return text
     return _DISPLACING.sub("\ufffd", printable(text))
 
 

@@ -175,6 +175,15 @@ def with_request(process: ProcessResult, check: CheckResult) -> str:
     return " ".join([check.message, *islice(blamed, 1)])
 
 
+def pass_in_brief(process: ProcessResult) -> str:
+    bounded = next((check for check in process.checks if check.at_most and check.signal.unit == "bytes"), None)
+    passed = "Its check passed" if len(process.checks) == 1 else f"All {len(process.checks):,} checks passed"
+    if bounded is None or bounded.at_most is None:
+        return f"{passed}."
+    rate = bounded.signal.rate(bounded.at_most, bounded.per or "second")
+    return f"{passed}. {capitalized(bounded.signal.label)} grows by at most {rate}."
+
+
 def extent(workload: WorkloadResult) -> str:
     duration = format_duration(workload.duration_s) if workload.duration_s else None
     work = plural(workload.work.done, "request") if workload.work else None

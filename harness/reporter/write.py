@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.model.errors import HarnessError
 from harness.model.files import write_atomically
 from harness.model.result import RunResult
-from harness.reporter.gallery import Gallery
+from harness.reporter.gallery import Deadline, Gallery
 from harness.reporter.junit import junit
 from harness.reporter.mail import compose
 from harness.reporter.outline import Outline
@@ -18,8 +18,8 @@ from harness.reporter.text import listing
 PAGE, MAIL, SUMMARY, JUNIT = "index.html", "email.eml", "summary.md", "junit.xml"
 
 
-def write_reports(result: RunResult, folder: Path, *, deadline: float | None = None) -> None:
-    """The cheap ones first. Plots that would not be done by `deadline`, a `time.monotonic()`, are left out."""
+def write_reports(result: RunResult, folder: Path, *, deadline: Deadline = lambda: None) -> None:
+    """The cheap ones first. Plots that would not be done by the deadline are left out."""
     outline = Outline(result)
     gallery = cache(lambda: Gallery(outline, folder, deadline))
     reports: dict[str, Callable[[], str | bytes]] = {

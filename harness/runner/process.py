@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import psutil
+
 from harness.model.launchers import LAUNCHERS, launcher_in
 from harness.model.plan import ProcessPlan
 from harness.model.record import ProcessRecord
@@ -14,6 +16,7 @@ from harness.profilers import heap_sampler
 from harness.runner.lines import LineWatcher
 from harness.runner.load import LoadCounter
 from harness.runner.log import Log
+from harness.runner.strays import handles_of
 from harness.runner.work import MetricCounter, OutputCounter, WorkCounter
 from harness.sampler.loop import Sampler
 from harness.sampler.recorder import Recorder
@@ -23,6 +26,7 @@ from harness.sampler.sources.kinds import sources_for
 from harness.sampler.sources.source import Subject
 from harness.targets.endings import Broken
 from harness.targets.kinds import target_for
+from harness.targets.local import Local
 from harness.targets.supervised import Launch
 from harness.targets.target import Assignment, NotFound, Target
 from harness.targets.waiting import Wait
@@ -57,6 +61,7 @@ class ManagedProcess:
         )
         self.log = None if plan.foreground else Log(self._stem.with_suffix(".log"), workspace.secrets)
         self.target: Target | None = None
+        self.strays: list[psutil.Process] | None = None  # set when its supervisor was killed
         self.is_running = False
         self.printed_ready_line = False
         self.error: str | None = None  # how it broke, as a sentence
@@ -166,6 +171,9 @@ class ManagedProcess:
         return self.blame(self.target.describe_early_end())
 
     def _note_exit(self, target: Target) -> None:
+        if target.supervised and (target.supervised.is_lost or target.supervised.is_orphaned):
+            tree = self.recorder.tree if type(target) is Local else None  # any other's members may not be ours
+            self.strays = handles_of([member.pid for member in list(tree.members)] if tree else ())
         self._exit_code = target.supervised.exit_code if target.supervised else None
         self._sampler.remove(self.recorder, target.usage)
         if self._exit_code is not None:

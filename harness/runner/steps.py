@@ -21,6 +21,10 @@ class Steps:
         self._commands: dict[str, AuxiliaryCommand] = {}
         self._logs: list[Log] = []
 
+    @property
+    def lost_a_supervisor(self) -> bool:
+        return any(command.is_orphaned for command in self._commands.values())
+
     def run(
         self,
         stage: str,

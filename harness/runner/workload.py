@@ -18,6 +18,7 @@ from harness.runner.process import ManagedProcess
 from harness.runner.readiness import await_ready
 from harness.runner.segments import describe_left_segments, list_segments
 from harness.runner.steps import Steps
+from harness.runner.strays import end_strays
 from harness.runner.work import WorkCounter
 from harness.sampler.loop import Sampler
 from harness.targets.endings import Broken, OomCounter
@@ -130,7 +131,11 @@ class WorkloadRun:
             self._attempt(self._stop)
             self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
-            self._notes += steps.close() + describe_left_segments(segments) + oom.notes()
+            self._notes += steps.close()
+            if steps.lost_a_supervisor or any(process.strays is not None for process in self.processes):
+                seen = [stray for process in self.processes for stray in process.strays or ()]
+                self._notes += end_strays(seen, self._workspace.values["artifacts"])
+            self._notes += describe_left_segments(segments) + oom.notes()
             record = self._conclude(time.monotonic() - began, steps)
         return record
 

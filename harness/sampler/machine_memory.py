@@ -1,6 +1,7 @@
 """How much of the machine's memory and swap is in use."""
 
 import re
+import warnings
 
 from harness.sampler import procfs
 from harness.sampler.trees import reads_proc
@@ -17,4 +18,5 @@ def memory_and_swap_in_use() -> tuple[int, int]:
     import psutil
 
     memory = psutil.virtual_memory()
-    return memory.total - memory.available, psutil.swap_memory().used
+    with warnings.catch_warnings(action="ignore"):  # of figures that we do not use, which gVisor lacks
+        return memory.total - memory.available, psutil.swap_memory().used

@@ -2,7 +2,9 @@
 
 import os
 import sys
+from functools import cache
 
+from harness.sampler import procfs
 from harness.sampler.proc_tree import ProcTree
 from harness.sampler.tree import Tree
 
@@ -20,4 +22,10 @@ def open_tree(root: int, *, adopter: int | None = None, descend: bool = True) ->
 
 
 def reads_proc() -> bool:
-    return sys.platform == "linux" and os.environ.get("HARNESS_SAMPLER") != "psutil"
+    return sys.platform == "linux" and os.environ.get("HARNESS_SAMPLER") != "psutil" and _has_whole_status()
+
+
+@cache
+def _has_whole_status() -> bool:
+    """gVisor's `status` lacks the lines on memory, just as a zombie's does."""
+    return procfs.parse_status(procfs.read_or_empty("/proc/self/status")) is not None

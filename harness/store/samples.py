@@ -1,10 +1,9 @@
 """The samples files in a run's folder. Files that people may have edited go through `tables` instead."""
 
 import csv
-import io
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,20 +29,26 @@ _CHUNK_BYTES = 1 << 20
 _NAN = float("nan")
 
 
-def load_recording(folder: Path, process: ProcessRecord) -> Recording | None:
-    """A process's recording with its members, or None when it has no samples file in this folder."""
+def load_recording(
+    folder: Path, process: ProcessRecord, *, without: Collection[str] = (), members: bool = True
+) -> Recording | None:
+    """None when it has no samples file in this folder. `without` are signals that the caller has no use for."""
     if process.samples is None:
         return None
     path = folder / process.samples
     if not path.resolve().is_relative_to(folder.resolve()) or not path.is_file():
         return None
-    recording = read_samples(path, process.name, process.axis)
+    recording = _recording(process.name, process.axis, _read_columns(path, without))
+    recording = _with_members(recording, path) if members else recording
     return replace(recording, restarts_each_round=process.restarts_each_round, kind=process.kind, began=process.began)
 
 
 def read_samples(path: Path, name: str, axis: Axis = "second") -> Recording:
     """A last line without its line end was cut short, and is left out."""
-    recording = _recording(name, axis, _read_columns(path))
+    return _with_members(_recording(name, axis, _read_columns(path)), path)
+
+
+def _with_members(recording: Recording, path: Path) -> Recording:
     members = _read_members(path.with_suffix(MEMBERS_SUFFIX), MEMBER_COLUMNS)
     return replace(recording, members=members, heaps=_read_members(path.with_suffix(HEAPS_SUFFIX), HEAP_COLUMNS))
 
@@ -69,9 +74,9 @@ def _cells(values: Iterable[float]) -> list[str]:
     return ["" if value != value else repr(value).removesuffix(".0") for value in values]
 
 
-def _read_columns(path: Path) -> dict[str, Floats]:
+def _read_columns(path: Path, without: Collection[str] = ()) -> dict[str, Floats]:
     """In chunks, and only the columns that are judged, so that a week of samples fits in little memory."""
-    known = {*AXIS_COLUMNS.values(), *SERIES_COLUMNS.values()}
+    known = {*AXIS_COLUMNS.values(), *(column for key, column in SERIES_COLUMNS.items() if key not in without)}
     with path.open("rb") as file:
         header = next(csv.reader([file.readline().decode("utf-8", "replace")]), [])
         wanted = [
@@ -87,7 +92,7 @@ def _read_columns(path: Path) -> dict[str, Floats]:
             filled = (b"\n" + lines).replace(b",,", b",nan,").replace(b",,", b",nan,")
             filled = filled.replace(b",\n", b",nan\n").replace(b"\n,", b"\nnan,")
             try:
-                table = np.loadtxt(io.BytesIO(filled), delimiter=",", usecols=wanted, ndmin=2)
+                table = np.loadtxt(filled.decode("latin-1").split("\n"), delimiter=",", usecols=wanted, ndmin=2)
             except ValueError as error:
                 raise InputError(
                     f"{path}: not the samples that this run wrote ({error}). "

@@ -22,6 +22,7 @@ import psutil
 
 from harness.sampler.psutil_tree import describe, is_alive
 from harness.targets.accounts import Account
+from harness.targets.descriptors import GIVEN_LIMIT
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _CHUNK_BYTES = 1 << 16
@@ -56,6 +57,8 @@ class Supervised:
         """`on_start` gets the ids of the command and of its supervisor. Raises OSError."""
         self.start_error: str | None = None  # why it could not be started
         self.is_lost = False  # something killed its supervisor
+        self.is_orphaned = False  # likewise, perhaps after the command's exit, while something of its tree was left
+        self._is_released = False
         self.exit_code: int | None = None  # set only when all of its output has been passed on
         self.usage: tuple[int, int] | None = None
         self.was_asked_to_stop = False  # before it exited
@@ -87,6 +90,7 @@ class Supervised:
             env=dict(launch.env),
             foreground=output_end is None,
             if_abandoned=launch.if_abandoned,
+            open_files=GIVEN_LIMIT,
             account=launch.account.popen_arguments if launch.account else {},
         )
 
@@ -107,6 +111,7 @@ class Supervised:
     def close(self) -> None:
         """Kills what is left. The supervisor goes on trying by itself when something cannot be killed at once."""
         self.signal(signal.SIGKILL, "all")
+        self._is_released = True
         self._send(release=True)
         self._thread.join(timeout=1)
         with suppress(subprocess.TimeoutExpired):
@@ -140,6 +145,7 @@ class Supervised:
         self._drain()
         if self._output is not None:
             os.close(self._output)
+        self.is_orphaned = not self.is_empty and self.start_error is None and not self._is_released
         if not self.has_ended:
             self._end_without_supervisor()
         self.is_empty = True

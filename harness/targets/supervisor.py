@@ -48,6 +48,9 @@ class Supervisor:
                 return
         line, _, self._received = self._received.partition(b"\n")
         order = json.loads(line)
+        with suppress(KeyError, ValueError, OSError):  # the harness has raised its own
+            hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (order["open_files"], hard))
         try:
             self._root = _spawn(order["argv"], order)
         except (OSError, ValueError) as error:

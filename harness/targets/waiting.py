@@ -3,9 +3,12 @@
 import select
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 NEVER = float("inf")
 _LONGEST_SLEEP_S = 3600.0  # poll takes no infinity
@@ -19,6 +22,7 @@ REPORTED_AFTER_SIGNAL_S = 5.5
 
 # Like Waiter.wait, but it raises when the workload breaks meanwhile.
 Wait = Callable[[Callable[[], object], float], bool]
+_Result = TypeVar("_Result")
 
 
 class Waiter:
@@ -46,6 +50,21 @@ class Waiter:
                 return False
             self.sleep(limit)
         return True
+
+    def result_of(self, work: Callable[[], _Result], *, after_signal_s: float = 0) -> _Result | None:
+        """Does it in a thread of its own. None if a signal left no time for it, and it is then abandoned."""
+        outcome: Future[_Result] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+            self.wake()
+
+        if time.monotonic() < self.signalled_at + after_signal_s:
+            threading.Thread(target=attempt, name="interruptible", daemon=True).start()
+        return outcome.result() if self.wait(outcome.done, after_signal_s=after_signal_s) else None
 
     def sleep(self, deadline: float) -> None:
         """Until someone calls `wake`, at the latest."""

@@ -13,7 +13,7 @@ from harness.model.names import file_name
 from harness.model.plan import ProcessPlan, StepPlan, WorkloadPlan
 from harness.model.template import Command
 from harness.targets.accounts import account_of
-from harness.targets.secrets import Secrets
+from harness.targets.secrets import Secrets, secrets_among
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Waiter
 
@@ -26,7 +26,11 @@ class Workspace:
         self.plan = plan
         self.folder = folder.absolute()
         self.waiter = waiter
-        self.secrets = Secrets(plan.secrets)
+        written = (env for env in (plan.env, *(process.env for process in plan.processes)))
+        literal = ({name: repr(value) for name, value in env.items() if not value.slots} for env in written)
+        self.secrets = Secrets(
+            {slot: value for env in literal for slot, value in secrets_among(env)} | dict(plan.secrets)
+        )
         self._artifacts = self.folder / "artifacts"
         self._artifacts.mkdir(parents=True, exist_ok=True)
         self._workdir = tempfile.mkdtemp(prefix="harness-")

@@ -117,4 +117,4 @@ def test_help_imports_nothing_heavy():
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not {"numpy", "matplotlib", "pydantic"} & imported
+    assert not {"numpy", "PIL", "pydantic"} & imported

@@ -40,9 +40,14 @@ def leak(turn):
 if os.fork():
     sys.exit(os.wait()[1])
 libc.prctl(15, b"worker")
+# By the clock, and for several times as long as the start took, so that a busy machine gives the same curve.
+with open(f"/proc/{os.getppid()}/stat") as stat:
+    born = int(stat.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+began = time.clock_gettime(time.CLOCK_BOOTTIME)
+pause = max(0.06, 8 * (began - born + 1) / 100 if began - born > 0.3 else 0)
 for turn in range(100):
     leak(turn)
-    time.sleep(0.04)
+    time.sleep(max(began + (turn + 1) * pause - time.clock_gettime(time.CLOCK_BOOTTIME), 0))
 os._exit(0)
 """
 EXPECTED = {

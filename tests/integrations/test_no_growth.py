@@ -47,6 +47,21 @@ class TestInUnittest(unittest.TestCase):
     def test_leak_in_a_test_case(self):
         kept.append(os.urandom(2000))
 
+    @no_growth
+    def test_subtests_of_a_test_case(self):
+        with self.subTest(number=1):
+            os.urandom(2000)
+
+class TestInAsyncio(unittest.IsolatedAsyncioTestCase):
+    @no_growth
+    async def test_leak_in_an_async_test_case(self):
+        kept.append(os.urandom(2000))
+
+@no_growth
+def test_subtests(subtests):
+    with subtests.test(number=1):
+        os.urandom(2000)
+
 def test_leak_async():
     async def handle():
         kept.append(os.urandom(2000))
@@ -90,7 +105,14 @@ def outcomes(tmp_path_factory):
 
 
 def test_the_marker_and_the_function_catch_leaks_and_pass_what_is_healthy(outcomes):
-    for name in ("cache_that_fills_once", "garbage_in_cycles", "logs_and_warns", "one_time_load"):
+    for name in (
+        "cache_that_fills_once",
+        "garbage_in_cycles",
+        "logs_and_warns",
+        "one_time_load",
+        "subtests",
+        "subtests_of_a_test_case",
+    ):
         assert outcomes[name].startswith("PASSED"), outcomes[name]
     for name, rate in {
         "leak_bytes": "memory by 2.0",
@@ -100,6 +122,7 @@ def test_the_marker_and_the_function_catch_leaks_and_pass_what_is_healthy(outcom
         "leak_descriptor": "descriptors by 1 a call",
         "leak_thread": "threads by 1 a call",
         "leak_in_a_test_case": "memory by 2.0",
+        "leak_in_an_async_test_case": "memory by 2.0",
         "leak_async": "memory by 2.0",
         "own_failure": "the test's own",
     }.items():

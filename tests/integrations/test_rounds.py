@@ -142,6 +142,6 @@ def test_importing_and_tracking_load_nothing_heavy(tmp_path):
         import sys, harness
         assert [name for name in sys.modules if name.startswith("harness.")] == []
         harness.track("rounds.csv")(lambda: None)()
-        assert not {"numpy", "matplotlib", "pydantic", "click"} & set(sys.modules)
+        assert not {"numpy", "PIL", "pydantic", "click"} & set(sys.modules)
         """,
     )

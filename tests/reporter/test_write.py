@@ -20,7 +20,7 @@ def test_a_report_that_cannot_be_written_does_not_cost_the_others(tmp_path):
 
 def test_past_the_deadline_plots_are_left_out_and_the_reports_say_how_to_get_them(tmp_path):
     result = run(workload(), status=Status.ERROR, cut_short=True, reason="The run was cut short by SIGINT.")
-    write_reports(result, save(result, tmp_path), deadline=time.monotonic())
+    write_reports(result, save(result, tmp_path), deadline=time.monotonic)
     for html in ((tmp_path / "index.html").read_text(), html_of(saved_mail(tmp_path))):
         assert "harness report" in html and "<svg" not in html and "<img" not in html
         assert "The run is incomplete" in html and "cut short by SIGINT" in html

@@ -1,6 +1,8 @@
 import os
 import resource
 import signal
+import socket
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from harness.targets import endings
 from harness.targets.secrets import Secrets
 from tests.support import cli
 from tests.support.cli import Run, client, run, server
+from tests.support.tools import require
 
 STUBBORN_FAMILY = """
 import signal
@@ -199,3 +202,98 @@ def test_a_kill_is_put_down_to_memory_only_when_the_kernel_counted_one(monkeypat
     assert counter.explain(-9) == ""
     counts[0] = (1, 1)
     assert ("lack of memory" in counter.explain(-9), counter.explain(-11)) == (True, "")
+
+
+def test_inherited_secrets_and_their_escapes_do_not_reach_the_runs_folder(tmp_path):
+    prints = """
+    import json, urllib.parse
+    for value in map(os.environ.get, ("API_KEY", "DB_PASSWORD", "DATABASE_URL", "TOKENIZER_NAME")):
+        print(value, json.dumps(value), [value], value.encode(), urllib.parse.quote(value))
+    sys.exit(1)
+    """
+    env = {
+        "API_KEY": "k-Xq7Zk7Zq",
+        "DB_PASSWORD": "Xq7Z\"'\\ é&Xq7Z",
+        "DATABASE_URL": "postgres://me:Xq7ZXq7Z@db/shop",
+        "TOKENIZER_NAME": "not-a-secret",
+    }
+    done = run(tmp_path, {"clients": [client(prints)]}, env=env)
+    assert "${{ env.API_KEY }}" in done.output and "not-a-secret" in done.output and "Xq7Z" not in done.output
+    assert not [path for path in done.folder.rglob("*.*") if b"Xq7Z" in path.read_bytes()]
+
+
+def with_open_files(soft, hard):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def test_a_low_soft_limit_on_open_files_is_raised_for_us_alone_and_a_low_hard_one_is_refused(tmp_path):
+    replicas = {"name": "c", "command": "ulimit -n; sleep 2", "shell": True, "replicas": 12, "checks": cli.LOOSE}
+    scenario = cli.write_scenario(tmp_path, {"clients": [replicas]})
+    done = cli.harness("run", scenario, "--out", tmp_path / "out", preexec_fn=with_open_files(64, 1024))
+    assert done.returncode == 0 and Run(tmp_path / "out").log("c-12").strip() == "64"
+    done = cli.harness("run", scenario, "--out", tmp_path / "none", preexec_fn=with_open_files(64, 64))
+    assert done.returncode == 2 and "ulimit -Hn" in done.stderr and not (tmp_path / "none").exists()
+
+
+def test_what_a_killed_supervisor_had_adopted_is_ended_and_listed(tmp_path):
+    orphans = f"""
+    import subprocess
+    for env in (os.environ, {{}}):
+        subprocess.run(["/bin/sh", "-c", "/bin/sleep 70 & echo $!"], env=env)
+    measured(5)
+    os.kill(os.getppid(), {int(signal.SIGKILL)})
+    time.sleep(70)
+    """
+    done = run(tmp_path, {"clients": [client(orphans)]})
+    pids = list(map(int, done.log().split()))
+    assert done.code == 3 and all(f"sleep ({pid})" in done.output for pid in pids) and len(pids) == 2
+    cli.wait_for(lambda: not any(map(cli.is_alive, pids)))
+
+
+def test_a_signal_while_a_mail_server_is_silent_ends_the_wait(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("HARNESS_SMTP_URL", f"smtp://127.0.0.1:{silent.getsockname()[1]}")
+        scenario = cli.write_scenario(
+            tmp_path, {"clients": [client()]}, email={"to": "a@example.org", "from": "b@example.org"}
+        )
+        command = [*cli.HARNESS, "run", scenario, "--out", tmp_path / "out", "--email"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as harness:
+            silent.settimeout(cli.PATIENCE_S)
+            with silent.accept()[0]:
+                harness.terminate()
+                output = harness.communicate(timeout=cli.PATIENCE_S)[0]
+    assert harness.returncode == 128 + signal.SIGTERM and "no time to deliver" in output
+    assert Run(tmp_path / "out").result["status"] == "pass"
+
+
+def test_a_signal_during_start_up_prints_no_traceback(tmp_path):
+    """A stand-in for the first library that it imports waits on a pipe."""
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path/click.py").write_text(f"open({str(tmp_path / 'pipe')!r}).read()")
+    env = {**os.environ, "PYTHONPATH": str(tmp_path / "path")}
+    with (
+        subprocess.Popen([*cli.HARNESS, "--help"], stderr=subprocess.PIPE, env=env) as harness,
+        (tmp_path / "pipe").open("w"),
+    ):
+        harness.send_signal(signal.SIGINT)
+        assert (harness.communicate(timeout=cli.PATIENCE_S)[1], harness.returncode) == (b"", 128 + signal.SIGINT)
+
+
+@pytest.mark.parametrize("redirection", [">&-", "<&- >&- 2>&-", "| true"])
+def test_a_closed_output_changes_nothing(tmp_path, redirection):
+    scenario = cli.write_scenario(tmp_path, {"clients": [client()]})
+    script = f'set -o pipefail; "$@" validate {scenario} {redirection} && "$@" run {scenario} --out out {redirection}'
+    done = subprocess.run(["bash", "-c", script, "bash", *cli.HARNESS], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, Run(tmp_path / "out").result["status"]) == (0, "pass") and "Error" not in done.stderr
+
+
+def test_under_gvisor_abort_above_holds_and_track_works(tmp_path):
+    sandbox = [require("runsc"), "--rootless", "--network=none", "do", "--force-overlay=false"]
+    if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
+        pytest.skip("this kernel does not let gVisor run")
+    code = "import harness, time\nwith harness.track('rounds.csv'): pass\nkept = b'x' * 200_000_000\ntime.sleep(60)"
+    workload = {"abort_above": "150MB", "clients": [{"name": "c", "command": ["${{ python }}", "-c", code]}]}
+    command = [*sandbox, *cli.HARNESS, "run", cli.write_scenario(tmp_path, workload), "--out", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=cli.PATIENCE_S, cwd=tmp_path)
+    assert "over its abort_above limit" in done.stdout, done.stdout + done.stderr

@@ -2,8 +2,10 @@
 
 import csv
 import os
+import subprocess
 import time
 from itertools import pairwise
+from pathlib import Path
 from types import SimpleNamespace
 
 import pynvml
@@ -19,10 +21,14 @@ from tests.support import cli
 HAS_GPU = Gpus.open() is not None
 
 
+def device(used, uuid, instances=()):
+    return SimpleNamespace(used=used, uuid=uuid, compute={}, graphics={}, instances=instances)
+
+
 @pytest.fixture
 def devices(monkeypatch):
     """Two devices, each with `used`, `compute` and `graphics`. A value that is an exception is raised."""
-    devices = [SimpleNamespace(used=used, compute={}, graphics={}) for used in (1000, 2000)]
+    devices = [device(1000, "GPU-aaaa"), device(2000, "GPU-bbbb")]
 
     def checked(value):
         if isinstance(value, Exception):
@@ -36,7 +42,11 @@ def devices(monkeypatch):
     for name, fake in {
         "nvmlInit": lambda: None,
         "nvmlDeviceGetCount": lambda: len(devices),
-        "nvmlDeviceGetHandleByIndex": devices.__getitem__,
+        "nvmlDeviceGetHandleByIndex": lambda index: checked(devices[index]),
+        "nvmlDeviceGetUUID": lambda device: device.uuid,
+        "nvmlDeviceGetMigMode": lambda device: [1, 1] if device.instances else checked(pynvml.NVMLError(3)),
+        "nvmlDeviceGetMaxMigDeviceCount": lambda device: len(device.instances),
+        "nvmlDeviceGetMigDeviceHandleByIndex": lambda device, slot: checked(device.instances[slot]),
         "nvmlDeviceGetMemoryInfo": lambda device: SimpleNamespace(used=checked(device.used)),
         "nvmlDeviceGetComputeRunningProcesses": lambda device: listing(device.compute),
         "nvmlDeviceGetGraphicsRunningProcesses": lambda device: listing(device.graphics),
@@ -44,6 +54,37 @@ def devices(monkeypatch):
     }.items():
         monkeypatch.setattr(pynvml, name, fake)
     return devices
+
+
+NO_PERMISSION, NOT_FOUND = pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION), pynvml.NVMLError(6)
+
+
+@pytest.mark.parametrize("refuses", ["its handle", "its processes"])
+def test_a_device_that_we_may_not_read_costs_only_itself_and_is_told_of(devices, refuses):
+    devices[1].compute = {1: 70}
+    if refuses == "its handle":
+        devices[0] = NO_PERMISSION
+    else:
+        devices[0].compute = NO_PERMISSION
+    source = GpuSource(Gpus.open())
+    assert source.read({1}, 0).values == {"gpu": 70} and list(source.notes) == [gpu.UNREADABLE_NOTE]
+
+
+@pytest.mark.parametrize(("visible", "total"), [("1", 2000), ("GPU-aa", 1000), ("1,0", 3000), ("", None), ("-1", None)])
+def test_the_total_is_of_the_devices_that_the_process_can_see(devices, visible, total):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={**os.environ, "CUDA_VISIBLE_DEVICES": visible}) as child:
+        cli.wait_for(lambda: Path(f"/proc/{child.pid}/environ").read_bytes())
+        reading = Gpus.open().read({child.pid})
+    assert (reading and reading.used) == total
+
+
+def test_mig_instances_are_read_in_place_of_their_gpu(devices, monkeypatch):
+    first, second = device(30, "MIG-1111"), device(40, "MIG-2222")
+    devices[0].instances, devices[0].compute, devices[0].used = [first, NOT_FOUND, second], NO_PERMISSION, NO_PERMISSION
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-2222")
+    assert Gpus.open().read({os.getpid()}) == GpuReading(40, is_device_total=True)
+    second.compute = {1: 7}
+    assert Gpus.open().read({1}) == GpuReading(7, is_device_total=False)
 
 
 def test_our_processes_are_summed_over_devices_and_counted_once_on_each(devices):

@@ -28,7 +28,7 @@ block = {"address": 0, "size": 2**20, "requested_size": 2**20, "state": "active_
 segment = {"device": 0, "address": 0, "total_size": 2**20, "stream": 0, "segment_type": "large", "blocks": [block]}
 hooks = []
 torch.cuda.is_available = lambda: True
-torch.cuda.memory._record_memory_history = lambda *args, **options: None
+torch.cuda.memory._record_memory_history = lambda *args, **options: args or {"python": None}[options["stacks"]]
 torch.cuda.memory._snapshot = lambda: {"segments": [segment], "device_traces": [[{"action": "oom", "size": 9}]]}
 torch._C._cuda_attach_out_of_memory_observer = hooks.append
 def run_out():

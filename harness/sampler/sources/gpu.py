@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from harness.model.signals import SIGNALS, Signal
-from harness.sampler.gpu import DEVICE_TOTAL_NOTE, Gpus
+from harness.sampler.gpu import DEVICE_TOTAL_NOTE, UNREADABLE_NOTE, Gpus
 from harness.sampler.sources.source import Answer, Subject
 from harness.sampler.tree import Notes, Reading, Tree
 
@@ -28,6 +28,8 @@ class GpuSource:
         retracts = self._was_device_total and not reading.is_device_total
         self._was_device_total = reading.is_device_total
         self.notes = Notes({DEVICE_TOTAL_NOTE: None} if reading.is_device_total else {})
+        if self._gpus.unreadable:
+            self.notes.add(UNREADABLE_NOTE)
         return Answer({"gpu": reading.used}, retracts)
 
     def close(self) -> None:
