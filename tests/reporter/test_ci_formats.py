@@ -152,7 +152,7 @@ def test_watched_and_analyzed_recordings_are_spoken_of_by_their_own_names():
 @pytest.mark.parametrize(
     ("judged", "is_hinted"),
     [
-        (workload(status="fail"), True),
+        (workload(status="fail", processes=[process(status="fail", command="./serve")]), True),
         (workload(status="fail", processes=[process(status="fail", diagnosis=Diagnosis(message="Done."))]), False),
         (workload(status="fail", processes=[process(status="fail", role="process")]), False),
         (control(), False),

@@ -74,7 +74,7 @@ def test_each_process_has_a_plot_whose_text_is_readable_on_a_phone(opened):
 def test_a_caught_control_reads_as_a_success(opened):
     with opened(run(workload(), control())) as page:
         assert page.inner_text("h1") == "Both workloads passed"
-        assert set(page.locator(".badge").all_inner_texts()) == {"PASS", "CAUGHT"}
+        assert set(page.locator(".badge:visible").all_inner_texts()) == {"PASS", "CAUGHT"}
 
 
 def test_it_states_the_limits_applied_and_how_to_repeat_the_run(opened):
