@@ -7,7 +7,7 @@ sampling: {interval: 0.1s}
 
 workloads:
   - name: healthy
-    duration: 14s
+    duration: 11s
     env: &one-thread {OPENBLAS_NUM_THREADS: 1}
     servers:
       - &server
@@ -22,7 +22,7 @@ workloads:
 
   - name: leaking
     expect: {fail: server.memory.growth}
-    duration: 14s
+    duration: 11s
     env: *one-thread
     servers:
       - <<: *server

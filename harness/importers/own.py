@@ -18,6 +18,8 @@ from harness.importers.tabular.times import read_times
 from harness.model.columns import (
     AXIS_COLUMNS,
     BASE_COLUMNS,
+    HEAP_COLUMNS,
+    HEAPS_SUFFIX,
     MACHINE_COLUMNS,
     MEMBER_COLUMNS,
     MEMBERS_SUFFIX,
@@ -107,7 +109,11 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
                 for label, rows in groups_of(grid.cells(member)).items()
             ]
         groups, column = row_groups(grid, _labels(grid, hints)), grid.keys.index(name)
-        members = _members_beside(grid.path, hints) if axis == "second" and len(groups) == 1 else ()
+        is_sampled = axis == "second" and len(groups) == 1
+        members, heaps = (
+            _members_beside(grid.path.with_suffix(suffix), hints) if is_sampled else ()
+            for suffix in (MEMBERS_SUFFIX, HEAPS_SUFFIX)
+        )
         recordings = []
         for group in groups:
             check_order(grid, group.rows, position, column)
@@ -125,7 +131,7 @@ def parse_own(grid: Grid, hints: Hints) -> list[Recording]:
                 from_zero=len(groups) > 1,
                 kind=group.kind,
             )
-            recordings.append(replace(recording, members=members, gauges=tuple(gauges)))
+            recordings.append(replace(recording, members=members, heaps=heaps, gauges=tuple(gauges)))
         return recordings
     raise InputError(f"{grid.path} has neither times nor rounds: those columns are empty.")
 
@@ -148,26 +154,32 @@ def gpu_scope_notes(grid: Grid) -> list[str]:
     return [WHOLE_DEVICE] if scope is not None and "device" in grid.cells(scope) else []
 
 
-def write_members(samples: Path, members: Sequence[Recording]) -> None:
+def write_members(samples: Path, tree: Recording) -> None:
     """Stores them beside the samples, as the sampler does."""
-    with samples.with_suffix(MEMBERS_SUFFIX).open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(MEMBER_COLUMNS) + "\n")
+    if tree.members:
+        _write_rows(samples.with_suffix(MEMBERS_SUFFIX), MEMBER_COLUMNS, tree.members)
+    if tree.heaps:
+        _write_rows(samples.with_suffix(HEAPS_SUFFIX), HEAP_COLUMNS, tree.heaps)
+
+
+def _write_rows(path: Path, columns: Sequence[str], members: Sequence[Recording]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(columns) + "\n")
         for member in members:
             numbers = {SERIES_COLUMNS.get(key, key): values for key, values in member.series.items()}
             numbers |= {"time_s": member.position} | ({} if member.rounds is None else {"round": member.rounds})
             name = re.sub(r'^[=+@-]|[,"\s]', " ", member.name).strip()  # it must stay one cell, and no formula
             for row in range(len(member.position)):
                 cells = {column: str(values[row]).replace("nan", "") for column, values in numbers.items()}
-                file.write(",".join(name if column == "member" else cells.get(column, "") for column in MEMBER_COLUMNS))
+                file.write(",".join(name if column == "member" else cells.get(column, "") for column in columns))
                 file.write("\n")
 
 
-def _members_beside(path: Path, hints: Hints) -> tuple[Recording, ...]:
-    beside = path.with_suffix(MEMBERS_SUFFIX)
+def _members_beside(beside: Path, hints: Hints) -> tuple[Recording, ...]:
     if not beside.is_file() or not beside.stat().st_size or (text := read_text(beside)).count("\n") < 2:
         return ()
     grid = read_grid(beside, text)
-    return tuple(parse_own(grid, hints)) if grid and is_own(grid) and "member" in grid.keys else ()
+    return tuple(parse_own(grid, hints)) if grid and "time_s" in grid.keys and "member" in grid.keys else ()
 
 
 def _column(grid: Grid, name: str, hints: Hints) -> Floats | None:

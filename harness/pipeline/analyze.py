@@ -80,8 +80,7 @@ def store_recordings(recordings: list[Recording], checks: Checks, folder: Path) 
             notes=list(recording.notes),
         )
         write_samples(folder / "samples" / f"{stem}.csv", recording)
-        if recording.members:
-            write_members(folder / "samples" / f"{stem}.csv", recording.members)
+        write_members(folder / "samples" / f"{stem}.csv", recording)
         processes.append(process)
         del recording
     return processes

@@ -74,7 +74,7 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
         if signal.unit == "count" and signal.kind != "gauge" and not remarkable and not unclear:
             continue
         name = capitalized(signal.label if key == signal.key else f"open files matching {key.removeprefix(OPEN_FILES)}")
-        for member in recording.members:
+        for member in (*recording.members, *recording.heaps):
             if key in member.series and (own := [check for check in checks if check.member == member.name]):
                 charts.append(_chart(f"{name} of {member.name}", member, key, own, None, columns))
         stats = process.stats.get(key)

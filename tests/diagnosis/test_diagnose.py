@@ -300,3 +300,29 @@ def test_profiling_ends_at_its_limit_of_disk(tmp_path, monkeypatch):
     run = diagnose(tmp_path, workload("${{ python }} main.py"))
     assert run.code == 1
     assert "Profiling ended early, at its 1 KB of disk." in run.output
+
+
+@pytest.mark.runtimes
+def test_watch_diagnoses_a_leaker_that_was_killed(tmp_path):
+    code = """
+        from pace import *
+        KEPT = []
+        for number in paced():
+            KEPT.append(b"x" * 20_000 + b"%d" % number)
+            if number == 2000:
+                os.kill(os.getpid(), 9)
+        """
+    write(tmp_path, "main.py", code)
+    write(tmp_path, "pace.py", PACED)
+    done = cli.harness(
+        "watch", "--diagnose", "--interval", "0.1s", "--out", "out", "--", sys.executable, "main.py", cwd=tmp_path
+    )
+    assert done.returncode == 3
+    assert "main.KEPT, a list of your code" in " ".join(done.stderr.split())
+
+
+@pytest.mark.runtimes
+def test_go_without_pprof_is_told_how_to_get_it_and_is_not_run_again(tmp_path, go_twin):
+    run = diagnose(tmp_path, workload([go_twin, "leak", "80"], "servers", "2s"))
+    assert '"net/http/pprof"' in run.process()["diagnosis"]["message"]
+    assert "again under" not in run.output

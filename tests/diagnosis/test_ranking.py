@@ -13,7 +13,7 @@ from harness.model.recording import Recording
 from harness.model.result import ProcessResult
 from harness.model.verdict import Stats
 from harness.profilers.heap_trees import Call, read_heap_trees
-from harness.profilers.profile import Capture, Frame, Interpreter, Profile, Readings, Stack
+from harness.profilers.profile import Capture, Extension, Frame, Holder, Interpreter, Profile, Readings, Stack
 
 MB = 1e6
 TIMES = np.linspace(0, 20, 64)
@@ -148,3 +148,25 @@ def test_massifs_trees_become_stacks_and_one_that_was_cut_short_is_left_out(tmp_
     path.write_text(f"time=5\nheap_tree=detailed\n{tree}time=6\nheap_tree=empty\ntime=9\n{tree[:-20]}")
     grow, main = Call("Box<int>::grow(unsigned long)", "", 0, "/lib/libbox.so"), Call("main", "/src/a.c", 7, "")
     assert list(read_heap_trees(path)) == [(5, {(grow, main): 90, (grow,): 10, (): 30})]
+
+
+@pytest.mark.parametrize(("held", "kinds"), [(4 * MB, ["holder", "stack"]), (0.1 * MB, ["stack", "holder"])])
+def test_a_holder_comes_first_unless_it_explains_little(held, kinds):
+    holder = Holder("main.TIMINGS", "list", held, 1000, interpreter=PYTHON)
+    findings = explained({(extension("fast"), user("main")): 5 * MB * RAMP}, grew=5 * MB, holders=[holder]).findings
+    assert [finding.kind for finding in findings] == kinds
+
+
+@pytest.mark.parametrize(("holders", "owner"), [([], "codec"), (None, "app")], ids=["no holder", "no census"])
+def test_what_nothing_in_python_refers_to_is_kept_by_the_extension_that_it_is_given_to(tmp_path, holders, owner):
+    source = tmp_path / "main.py"
+    source.write_text("import numpy, codec\ndef step():\n    record = numpy.ones(9)\n    codec.dumps(record)\n")
+    loaded = [Extension(f"{name}._c", f"/env/site-packages/{name}/_c.so") for name in ("numpy", "codec", "unused")]
+    stacks = {(Frame("step", str(source), 3, None),): MB * RAMP}
+    assert explained(stacks, grew=MB, holders=holders, extensions=loaded).findings[0].owner == owner
+
+
+def test_the_flame_graph_folds_the_framework():
+    frames = (user("handler"), *map(library, ["fastapi", "fastapi", "starlette", "uvicorn"]))
+    stack = explained({frames: MB * RAMP}, grew=MB).folded.rpartition(" ")[0]
+    assert stack == "uvicorn, starlette, fastapi (folded);main.py:1 in handler"

@@ -155,6 +155,12 @@ def test_node_fails_on_its_heap_and_its_buffers_also_in_a_worker_thread_of_a_clu
 
     assert [run.check("heap", "growth", name)["status"] for name in servers] == ["pass", "fail", "fail"]
     assert run.check("heap", "growth", "cluster")["member"].startswith("node cluster.js (")
+    cli.harness("analyze", run.folder / run.process("cluster")["samples"], "--out", tmp_path / "again")
+    assert (
+        cli.Run(tmp_path / "again").check("heap", "growth")["member"]
+        == run.check("heap", "growth", "cluster")["member"]
+    )
+    assert "Live heap of node cluster.js (" in (run.folder / "index.html").read_text()
     assert run.log("healthy") == "theirs undefined\nundefined\n"
 
 
@@ -181,6 +187,27 @@ def test_a_node_that_may_not_read_the_hook_runs_without_it(tmp_path):
     run = serve(tmp_path, 4, {"direct": {"command": direct}, "hidden": {"command": "sh start.sh"}}, "unseen_heap_bytes")
     assert "permission model" in notes(run, "direct")
     assert "was not seen" in notes(run, "hidden")
+
+
+@pytest.mark.runtimes
+def test_node_workers_that_leak_until_they_are_replaced_fail(tmp_path):
+    code = """
+        const cluster = require('cluster');
+        if (cluster.isPrimary) cluster.on('exit', () => cluster.fork()).fork();
+        else shop('heap'), setTimeout(() => process.exit(), 9000);
+        """
+    (tmp_path / "cluster.js").write_text(NODE + dedent(code))
+    run = serve(tmp_path, 45, {"server": {"command": [require("node"), "cluster.js"]}})
+    assert run.process()["status"] == "fail", run.output
+
+
+@pytest.mark.runtimes
+def test_a_heap_that_would_take_long_to_collect_is_left_alone(tmp_path):
+    code = "for (let n = 0; n < 190; n++) kept.push(new Array(1e6).fill(0.5)); console.log('ready'); shop()"
+    server = {"command": node(code, "--max-old-space-size=2500"), "ready": {"log": "ready"}}
+    run = serve(tmp_path, 14, {"server": server}, column="unseen_heap_bytes")
+    assert run.process()["collections"] is None
+    assert "would pause it for too long" in notes(run, "server")
 
 
 def test_a_written_peak_keeps_collections_off_until_they_are_asked_for(tmp_path):

@@ -80,7 +80,8 @@ def _census(graph: Any, python: dict[str, Any]) -> dict[str, Any]:
     sys.setprofile(None)
     sys.settrace(None)
     walk = graph.Walk()
-    frames = [frame for thread, frame in sys._current_frames().items() if thread != get_ident()]
+    # The oldest first, whose names last the longest.
+    frames = [frame for thread, frame in sys._current_frames().items() if thread != get_ident()][::-1]
 
     def is_users(file: str) -> bool:
         return bool(file) and "-packages/" not in file and not file.startswith((python["stdlib"], "<frozen"))
