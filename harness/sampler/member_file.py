@@ -12,14 +12,14 @@ from harness.sampler.sample_file import header
 from harness.sampler.tree import Member, Tree
 
 # All are recorded this many times in the time that has passed, but never more rarely than the longest gap.
-_SAMPLES, _LONGEST_GAP_S = 50, 10.0
+_SAMPLES, _SAMPLES_WHEN_ALONE, _LONGEST_GAP_S = 50, 10, 10.0
 # A newcomer may not live long, so it is recorded this many times in its own age. So many of them are, an hour.
 _SAMPLES_OF_A_NEWCOMER, _NEWCOMERS_AN_HOUR, _NEWCOMERS_AT_ONCE = 12, 60, 200
 _MOST_PROGRAMS, _MOST_NAMED = 500, 30
 
 
-def next_turn(elapsed_s: float) -> float:
-    return elapsed_s + min(elapsed_s / _SAMPLES, _LONGEST_GAP_S)
+def _next_turn(elapsed_s: float, samples: int = _SAMPLES) -> float:
+    return elapsed_s + min(elapsed_s / samples, _LONGEST_GAP_S)
 
 
 class MemberFile:
@@ -50,11 +50,12 @@ class MemberFile:
     def record(self, tree: Tree, now: float, elapsed_s: float, round_cell: str) -> None:
         """Call it when it is due, and when the tree has new members."""
         if of_all := elapsed_s >= self._all_due_s:
-            self._all_due_s = next_turn(elapsed_s)
+            self._all_due_s = _next_turn(elapsed_s)
             self.note_programs(tree, elapsed_s - self._present_s)
             self._present_s = elapsed_s
         self.due_s = self._all_due_s
         if len(tree.members) == 1 and not self._has_had_members:
+            self.due_s = _next_turn(elapsed_s, _SAMPLES_WHEN_ALONE)
             return
         self._follow_newcomers(tree, now, elapsed_s)
         lasting = [member for member in tree.members if now - member.first_seen >= MEMBER_AGE_S]
@@ -84,5 +85,5 @@ class MemberFile:
         if member.pid in self._followed:
             gap_s = (now - member.first_seen) / _SAMPLES_OF_A_NEWCOMER
             self._followed[member.pid] = elapsed_s + gap_s
-            if elapsed_s + gap_s > next_turn(elapsed_s):
+            if elapsed_s + gap_s > _next_turn(elapsed_s):
                 del self._followed[member.pid]

@@ -16,6 +16,7 @@ from harness.sampler.tree import program_name
 _REFRESH_S = 10.0
 # Faults that leave RSS as it was are churn, copied pages or a spike. The counters keep, so a few can wait.
 _FAULTS_REFRESH_S, _MANY_FAULTS = 1.0, 8192
+_CROWD_REFRESH_S = 0.45  # just under the default interval, at which nothing waits
 _NEWBORN_S = 0.1
 _HUGE_PAGE = 2 << 20
 # Reading a file that is already open is several times cheaper, but descriptors are limited.
@@ -83,6 +84,8 @@ class ProcMember:
         self._stale_at = self._read_at = now
         self._signature: object = None
         self._rss_field = b""
+        self._statm: bytes | None = None
+        self._whole_read_at = now
         self._has_swap = False
         self._files: _OpenFiles | None = None
         self._open_files: list[str] | None = None
@@ -126,7 +129,20 @@ class ProcMember:
 
     def expire(self) -> None:
         """The next refresh reads everything."""
-        self._stale_at = self._read_at = float("-inf")
+        self._stale_at = self._read_at = self._whole_read_at = float("-inf")
+
+    def refresh_in_a_crowd(self, now: float) -> bool:
+        """For one of many. While its size stays, which `statm` tells cheaply, the rest of it can wait a moment."""
+        try:
+            if clock_gettime_ns(self._clock) == self._cpu_ns and now < self._stale_at:
+                return False
+            statm = os.pread(self._files.statm, 128, 0) if self._files else None
+        except OSError:
+            statm = None
+        if statm is not None and statm == self._statm and now < self._whole_read_at:
+            return False
+        self._statm, self._whole_read_at = statm, now + _CROWD_REFRESH_S
+        return self.refresh(now)
 
     def refresh(self, now: float) -> bool:
         """Whether anything changed. This is the hot path: each step is taken only when the one before calls for it."""

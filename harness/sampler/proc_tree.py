@@ -14,6 +14,7 @@ from harness.sampler.tree import Notes, Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
+_CROWD = 8
 _SEARCH_CPU_SHARE = 0.002
 _SEARCH_SAVINGS_S = 0.1
 
@@ -63,8 +64,9 @@ class ProcTree:
                 member.expire()
         changed = self._has_newborn
         ran = now >= self._full_search_at
+        refresh = ProcMember.refresh_in_a_crowd if len(self._members) > _CROWD else ProcMember.refresh
         for member in self._members.values():
-            if member.refresh(now):
+            if refresh(member, now):
                 changed = True
             if member.has_run:
                 ran = True

@@ -11,7 +11,7 @@ from harness.sampler.append_file import AppendFile
 from harness.sampler.budget import Budget
 from harness.sampler.machine_memory import memory_and_swap_in_use
 from harness.sampler.mappings import count_mappings
-from harness.sampler.member_file import MemberFile, next_turn
+from harness.sampler.member_file import MemberFile
 from harness.sampler.memory_files import MemoryFiles
 from harness.sampler.proc_tree import ProcTree
 from harness.sampler.sample_file import Row, SampleFile
@@ -22,6 +22,7 @@ from harness.sampler.tree import Notes, Reading, Tree
 _FLUSH_S, _FLUSH_SHARE = 0.9, 0.125  # the most that a kill of the harness can lose, in seconds and of the whole
 _MACHINE_S = 5.0
 _DISCOUNT_WITH_FILES = 10  # a tree that keeps files in memory is worth more
+_SURVEYS, _LONGEST_SURVEY_GAP_S = 20, 10.0  # so many in the time that has passed
 _GLANCED_SURVEY_S = 1.0
 _SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S = 0.001, 0.2
 
@@ -91,7 +92,7 @@ class Recorder:
         elapsed_s, cpu_us = now - self.origin, ""
         if elapsed_s >= self._survey_s or (thorough and not self._restarts):
             cpu_us = f"{(self._earlier_cpu_s + tree.cpu_s) * 1e6:.0f}"
-            self._survey_s = next_turn(elapsed_s)
+            self._survey_s = elapsed_s + min(elapsed_s / _SURVEYS, _LONGEST_SURVEY_GAP_S)
             self._survey(tree, now)
         self.reading = reading = self._with_files(reading) if self._files.files else reading
         machine = ","

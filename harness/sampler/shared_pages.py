@@ -16,8 +16,8 @@ _CPU_SHARE = 0.01
 _SAVINGS_S = 0.1
 # Less than this cannot matter to any check, and a shell's subshells alone stay below it.
 _NEGLIGIBLE_BYTES = 1_000_000
-# While counts only confirm the estimate, they get this much less of the budget.
-_CONFIRMED_BYTES, _CONFIRMED_DISCOUNT = 100_000, 4
+# With each count in a row that only confirms the estimate, they get so many times less of the budget.
+_CONFIRMED_BYTES, _CONFIRMED_DISCOUNT, _MOST_DISCOUNT = 100_000, 4, 8
 
 
 class SharedPages:
@@ -25,6 +25,7 @@ class SharedPages:
         self.count_is_owed = False
         self._notes = notes
         self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
+        self._discount = 1
         self._forked_bytes = 0  # anonymous pages that several members map
         self._segment_bytes = 0
         self._counted_state: list[tuple[int, int, int, int]] = []
@@ -63,7 +64,8 @@ class SharedPages:
                 self._counted_state, self.count_is_owed = state, False
             total = self._estimate(members)
             is_confirmed = not self.count_is_owed and abs(total - estimate) < _CONFIRMED_BYTES
-            self._budget.spend(now, (time.thread_time() - began) * (_CONFIRMED_DISCOUNT if is_confirmed else 1))
+            self._discount = min(self._discount * _CONFIRMED_DISCOUNT, _MOST_DISCOUNT) if is_confirmed else 1
+            self._budget.spend(now, (time.thread_time() - began) * self._discount)
         return total
 
     def _estimate(self, members: Collection[ProcMember]) -> int:
