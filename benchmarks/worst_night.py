@@ -24,14 +24,14 @@ import psutil
 from harness.model.errors import InputError
 from harness.pipeline.finish import load_or_rebuild
 
-# 25 MB a second, for at most 8 s. It has a child in a session of its own, which its parent has left.
+# 10 MB a second, for at most 30 s. It has a child in a session of its own, which its parent has left.
 LEAK = """
 import os, sys, time
 if not os.fork():
     os.setsid()
     os._exit(0) if os.fork() else (time.sleep(60), os._exit(0))
 with open(sys.argv[1], "w") as file: file.write(str(os.getpid()))
-kept = [b"x" * 500_000 for _ in range(400) if not time.sleep(0.02)]
+kept = [b"x" * 200_000 for _ in range(1500) if not time.sleep(0.02)]
 time.sleep(50)
 """
 TARGETS = ("local", "launcher", "attached")
@@ -45,8 +45,8 @@ FAULTS = (
     "server stopped",
     "closed output",
 )
-# Python itself has no handler of ours yet.
-_INTERPRETER_START_S = 0.15
+# A fault comes soon after one of these appears. With the first it is in start-up, once the interpreter itself is up.
+STAGES = ("", "out/progress.json", "out/*/*.csv", "out/*/*.snapshots.jsonl", "out/result.json")
 
 
 def command_for(target, folder, env):
@@ -75,6 +75,17 @@ def marked(variable, mark):
     return found
 
 
+def await_stage(harness, folder, pattern):
+    def has_come():
+        if pattern:
+            return any(folder.glob(pattern)) or (folder / "out/result.json").exists()
+        caught = Path(f"/proc/{harness.pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+        return int(caught, 16) >> (signal.SIGTERM - 1) & 1
+
+    while harness.poll() is None and not has_come():
+        time.sleep(0.02)
+
+
 def strike(fault, harness, folder, rng):
     with suppress(psutil.Error, OSError, ValueError, IndexError):
         if fault.startswith("SIG"):
@@ -90,7 +101,7 @@ def strike(fault, harness, folder, rng):
 
 def night(seed):
     rng, mark = random.Random(seed), uuid.uuid4().hex
-    target, fault, moment_s = rng.choice(TARGETS), rng.choice(FAULTS), rng.uniform(_INTERPRETER_START_S, 4)
+    target, fault, moment_s = rng.choice(TARGETS), rng.choice(FAULTS), rng.uniform(0, 0.8)
     with tempfile.TemporaryDirectory() as name, socket.socket() as mail:
         folder = Path(name)
         mail.bind(("127.0.0.1", 0))
@@ -107,6 +118,7 @@ def night(seed):
             harness = subprocess.Popen(command, cwd=folder, env=env, stdout=stdout, stderr=output)
         if harness.stdout:
             harness.stdout.close()
+        await_stage(harness, folder, rng.choice(STAGES))
         time.sleep(moment_s)
         strike(fault, harness, folder, rng)
         deadline = time.monotonic() + 60

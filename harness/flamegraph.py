@@ -21,10 +21,10 @@ _NOT_XML = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass
-class _Frame:
+class _Bar:
     name: str
     size: float = 0
-    children: dict[str, "_Frame"] = field(default_factory=dict)
+    children: dict[str, "_Bar"] = field(default_factory=dict)
 
 
 def render(folded: str, title: str) -> str:
@@ -43,8 +43,8 @@ def render(folded: str, title: str) -> str:
     )
 
 
-def _tree(folded: str) -> _Frame:
-    root = _Frame("all")
+def _tree(folded: str) -> _Bar:
+    root = _Bar("all")
     for line in folded.split("\n"):
         stack, _, number = line.strip().rpartition(" ")
         try:
@@ -57,13 +57,13 @@ def _tree(folded: str) -> _Frame:
         frame.size += size
         for name in stack.split(";"):
             if name not in frame.children:
-                frame.children[name] = _Frame(name)
+                frame.children[name] = _Bar(name)
             frame = frame.children[name]
             frame.size += size
     return root
 
 
-def _without_the_trunk(root: _Frame) -> _Frame:
+def _without_the_trunk(root: _Bar) -> _Bar:
     """It opens where the growth is: the outer callers that all stacks share are one box."""
     trunk = [root]
     while len(trunk[-1].children) == 1 and (only := next(iter(trunk[-1].children.values()))).size == root.size:
@@ -71,10 +71,10 @@ def _without_the_trunk(root: _Frame) -> _Frame:
     if len(trunk) <= _TRUNK_SHOWN + 2:
         return root
     first = trunk[-_TRUNK_SHOWN]
-    return _Frame(f"all, under {len(trunk) - _TRUNK_SHOWN - 1:,} outer frames", root.size, {first.name: first})
+    return _Bar(f"all, under {len(trunk) - _TRUNK_SHOWN - 1:,} outer frames", root.size, {first.name: first})
 
 
-def _place(root: _Frame) -> Iterator[tuple[_Frame, float, int]]:
+def _place(root: _Bar) -> Iterator[tuple[_Bar, float, int]]:
     """Without recursion: a runaway recursion is one of the things that exhaust memory."""
     pending = [(root, 0.0, 0)] if root.size else []
     while pending:
@@ -87,7 +87,7 @@ def _place(root: _Frame) -> Iterator[tuple[_Frame, float, int]]:
             x += width
 
 
-def _box(frame: _Frame, x: float, depth: int, total: float) -> str:
+def _box(frame: _Bar, x: float, depth: int, total: float) -> str:
     width, y = _WIDTH * frame.size / total, _HEADER + depth * _ROW
     colour = _COLOURS[zlib.crc32(frame.name.encode("utf-8", "replace")) % len(_COLOURS)]
     room = int((width - 6) / _CHARACTER_WIDTH)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from harness.integrations.table import Table, gpu_scope
+from harness.integrations.table import SharedCsv, gpu_scope
 from harness.integrations.task_meter import Span, meter_of
 from harness.model.errors import missing_extra
 from harness.model.units import MIB
@@ -127,7 +127,7 @@ def _mib(size: int | None) -> float | None:
 
 class _Collector:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._table = Table(path, _COLUMNS)
+        self._table = SharedCsv(path, _COLUMNS)
         self._table.create()
         self._changed = threading.Condition()
         self._unfinished: dict[tuple[str, str], list[Any]] = {}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from harness.integrations.table import Row, Table, gpu_scope
+from harness.integrations.table import Row, SharedCsv, gpu_scope
 from harness.sampler.machine_memory import memory_and_swap_in_use
 from harness.sampler.own import read_own, read_own_gpu
 
@@ -36,7 +36,7 @@ class track:
     def __init__(self, path: str | os.PathLike[str], *, origin: str | None = None) -> None:
         if callable(path):
             raise TypeError('track needs a file: write @harness.track("rounds.csv")')
-        self._table = Table(path, COLUMNS)
+        self._table = SharedCsv(path, COLUMNS)
         self._origin = origin
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:

@@ -39,7 +39,7 @@ class PathRow(NamedTuple):
 
 def find_holders(censuses: Sequence[Sequence[PathRow]]) -> list[Holder]:
     """The largest first. A holder stays as many as it was, while what it refers to multiplies or it swells."""
-    tree = _Tree(censuses)
+    tree = _HolderTree(censuses)
     holders = []
     pending = list(tree.children[-1])
     while pending:
@@ -73,7 +73,7 @@ def keeps_rising(amounts: Floats) -> bool:
     return bool((steps <= 0).sum() <= len(steps) // 4 and early > 0 and late >= _STILL_GOING * early)
 
 
-class _Tree:
+class _HolderTree:
     """The last census, with each row's figures in all of them."""
 
     def __init__(self, censuses: Sequence[Sequence[PathRow]]) -> None:

@@ -3,9 +3,11 @@ import threading
 from itertools import pairwise
 from types import SimpleNamespace
 
+from harness.model.signals import SIGNALS
 from harness.sampler import loop
 from harness.sampler.inventory import socket_labels
 from harness.sampler.recorder import Recorder
+from harness.sampler.sources.source import Answer
 from harness.sampler.tree import Reading
 
 
@@ -110,3 +112,31 @@ def test_sockets_are_told_apart_by_state_and_peer():
         b"2": "TCP sockets in CLOSE_WAIT, accepted on port 8080",
         b"3": "TCP sockets in ESTABLISHED, to 127.0.0.1:5432",
     }
+
+
+class StuckSource:
+    signals, can_block = (SIGNALS["gpu"],), True
+
+    def __init__(self):
+        self.notes, self.released = {}, threading.Event()
+
+    def is_due(self, tree, reading, now):
+        return True
+
+    def read(self, pids, now):
+        self.released.wait()
+        return Answer({"gpu": 7})
+
+    def close(self):
+        self.released.set()
+
+
+def test_a_source_that_blocks_delays_neither_samples_nor_abort_above(tmp_path):
+    woken, tree = threading.Event(), ScriptedTree([100] * 20 + [900] * 10_000)
+    tree.members = (SimpleNamespace(pid=1, program="scripted"),)
+    sampler, recorder = loop.Sampler(0.005, woken.set, 500), Recorder(tmp_path / "a.csv", sources=[StuckSource()])
+    sampler.add(recorder, tree)
+    assert woken.wait(60) and sampler.over_limit == 900
+    sampler.close()
+    recorder.close()
+    assert len(rows(tmp_path / "a.csv")) >= 20

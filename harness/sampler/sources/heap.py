@@ -45,7 +45,7 @@ class _MemberNow(NamedTuple):
 
 
 @dataclass
-class _Known:
+class _Identified:
     program: str | None
     runtime: Runtime | None
     meter: JvmMeter | None = None
@@ -67,7 +67,7 @@ class HeapSource:
         self._mailbox: Mailbox | None = None
         self._hooks: HookMeter | None = None
         self._no_hook = _ALREADY_RUNNING
-        self._known: dict[int, _Known] = {}
+        self._known: dict[int, _Identified] = {}
         self._members: dict[int, _MemberNow] = {}
         self._memory = 0
         self._began: float | None = None
@@ -165,11 +165,11 @@ class HeapSource:
         self._collecting_ns += max(_cpu_ns(runtimes) - their_cpu_ns, 0)
         return answer._replace(values={**answer.values, "collecting": earlier_us})
 
-    def _identify(self, pid: int) -> _Known:
+    def _identify(self, pid: int) -> _Identified:
         known, program = self._known.get(pid), program_of(pid)
-        return known if known and known.program == program else _Known(program, runtime_of(pid))
+        return known if known and known.program == program else _Identified(program, runtime_of(pid))
 
-    def _measure(self, runtimes: Mapping[int, _Known]) -> dict[int, HeapReading | Unseen]:
+    def _measure(self, runtimes: Mapping[int, _Identified]) -> dict[int, HeapReading | Unseen]:
         outcomes: dict[int, HeapReading | Unseen] = {}
         for pid, known in runtimes.items():
             if known.runtime is Runtime.JVM:
