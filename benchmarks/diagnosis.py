@@ -1,6 +1,6 @@
 """Where `harness run --diagnose` ranks the culprit of each leak, beside memray's and memlab's own reports.
 
-Usage: python benchmarks/diagnosis.py [--seconds 30] [--at-once 3] [--no-peers] [NAME...]
+Usage: python benchmarks/diagnosis.py [--seconds 25] [--at-once 6] [--no-peers] [NAME...]
 
 A finding is right if it names the holder, the guilty package or the guilty line, as programs.py gives them.
 Each program runs live. One that the verdict does not catch in so short a run is run again with a `peak` that it
@@ -93,8 +93,8 @@ def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--seconds", type=int, default=30)
-    parser.add_argument("--at-once", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=25)
+    parser.add_argument("--at-once", type=int, default=6)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     programs = chosen([*others(), *collected()], options.names)
