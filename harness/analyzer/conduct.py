@@ -12,8 +12,10 @@ from harness.analyzer.series import Series, long_last_round, measured
 from harness.model.columns import MEMBER_AGE_S
 from harness.model.launchers import LAUNCHERS, PLUMBING
 from harness.model.recording import Recording
-from harness.model.signals import ServerPhase
+from harness.model.signals import Exhausted, ServerPhase
+from harness.model.status import Status
 from harness.model.units import format_duration, format_number, format_span, plural
+from harness.model.verdict import CheckResult
 
 _STOPPED_SHARE = 0.2  # of the run
 # Of one core. Stock servers without requests stay below it, and pass it at some tens of requests a second.
@@ -26,6 +28,12 @@ _LONGER_THAN_PAUSES = 2  # work may come in bursts, so it has stopped only if it
 _BLOCKS = 40
 _MOST_OF_THE_RUN = 0.5
 _MOST_KINDS = 5
+_LAST_PART = 4
+_LIMITS = {
+    Exhausted.fds: "descriptors (`ulimit -n`)",
+    Exhausted.memory: "address space (`ulimit -v`)",
+    Exhausted.mappings: "memory mappings (vm.max_map_count)",
+}
 
 
 class Weight(Enum):
@@ -150,6 +158,19 @@ def _stall(total: Series, least_pace: float) -> float:
     length = span * (blocks - since) / blocks
     is_long = length >= max(_SHORTEST_IDLE_S, _IDLE_END * span) and blocks - since > _LONGER_THAN_PAUSES * longest_pause
     return length if is_long else 0
+
+
+def at_its_limit(recording: Recording, check: CheckResult) -> CheckResult:
+    """What has risen until the kernel refused more is level only for that reason."""
+    flags, flag = measured(recording, "exhausted"), Exhausted.__members__.get(check.resource)
+    if flags is None or flag is None or check.rule != "growth" or check.status is Status.FAIL:
+        return check
+    is_at_limit = flags.values.astype(int) & flag > 0
+    if is_at_limit[0] or np.mean(is_at_limit[-len(is_at_limit) // _LAST_PART :]) < _MOST_OF_THE_RUN:
+        return check
+    when = format_span(float(flags.position[is_at_limit.argmax()]), recording.axis)
+    message = f"It ran out of {_LIMITS[flag]} at {when}, and stayed there. Only that limit keeps the curve level."
+    return check.replace(status=Status.FAIL, message=message, decided_by="exhausted", at_most=None, detectable=None)
 
 
 def comings_and_goings(recording: Recording, lives: list[Life]) -> Iterator[str]:

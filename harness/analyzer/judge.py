@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.analyzer.conduct import Objection, Weight, comings_and_goings, objections
+from harness.analyzer.conduct import Objection, Weight, at_its_limit, comings_and_goings, objections
 from harness.analyzer.growth.assessment import Setting
 from harness.analyzer.growth.holes import without_strays
 from harness.analyzer.growth.members import lasting_members, lives_of
@@ -50,6 +50,7 @@ def judge(
             stats[gauge.key] = _stats(recording, series, checks.warmup).replace(unit=gauge.unit)
     checker = _Checker(checks, machine_memory_bytes, chances, floor)
     results = [check for rule in checks.rules if (check := check_with_heap(recording, rule, checker.check))]
+    results = [at_its_limit(recording, check) for check in results]
     error = None
     for objection in objections(without_collections(recording), programs or {}) if results else ():
         before, results = results, [_despite(objection, check) for check in results]

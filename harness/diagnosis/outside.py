@@ -69,7 +69,7 @@ def _compare(resource: str, snapshots: Sequence[Snapshot], growth: CheckResult |
     earlier = [snapshot for snapshot in snapshots if snapshot["time_s"] < end["time_s"]]
     if not earlier:
         return
-    start = _in_force(earlier, growth.warmup_end or 0 if growth else 0)
+    start = _in_force(earlier, growth.warmup_end or 0 if growth and growth.decided_by != "exhausted" else 0)
     window = [snapshot for snapshot in snapshots if start["time_s"] <= snapshot["time_s"] <= end["time_s"]]
     is_sustained = resource == "memory" and growth is not None and growth.status is not Status.PASS
     named = growth.member if growth else None  # it may have started late

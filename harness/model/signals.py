@@ -1,7 +1,7 @@
 """What can be measured about a process. Each signal is a row of data here, and no branch elsewhere."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import Literal
 
 from harness.model.frozen import Frozen
@@ -15,6 +15,14 @@ class ServerPhase(IntEnum):
     STARTING = 0
     READY = 1  # like all of its workload's servers
     LOADED = 2  # and the workload has clients
+
+
+class Exhausted(IntFlag):
+    """The resources of which a process has all that the kernel allows it."""
+
+    fds = 1
+    memory = 2  # its address space
+    mappings = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ SIGNALS = {
         # What of that was spent around forced collections, in the rows at which none is under way.
         Signal("collecting", "CPU time in collections", "count", "collecting_us", "evidence"),
         Signal("stopped", "stopped", "count", "stopped", "evidence"),  # 1 while it is stopped by a signal
+        Signal("exhausted", "exhausted", "count", "exhausted", "evidence"),  # an Exhausted
         Signal("phase", "phase", "count", "phase", "evidence"),  # of a server: a ServerPhase
         Signal("work", "work done", "count", "work", "evidence"),  # so far, by the whole workload
     )

@@ -12,7 +12,10 @@ from harness.model.units import Axis, Unit
 # What a rise has to meet to be a leak. docs/growth.md explains each.
 Criterion = Literal["matters", "new_high", "goes_on", "kept", "clear", "not_slowing"]
 # What settled a growth check: the criterion that was not met, or one of the other ways.
-Decider = Criterion | Literal["all_met", "staircase", "limit", "too_short", "runtime", "holes", "lives", "untested"]
+Decider = (
+    Criterion
+    | Literal["all_met", "staircase", "limit", "too_short", "runtime", "holes", "lives", "untested", "exhausted"]
+)
 
 
 class Stats(Frozen):

@@ -9,6 +9,7 @@ from harness.model.names import compile_pattern
 from harness.model.signals import SIGNALS, ServerPhase
 from harness.sampler.append_file import AppendFile
 from harness.sampler.budget import Budget
+from harness.sampler.ceilings import exhausted
 from harness.sampler.machine_memory import memory_and_swap_in_use
 from harness.sampler.mappings import count_mappings
 from harness.sampler.member_file import MemberFile
@@ -50,7 +51,10 @@ class Recorder:
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
         self._has_rounds, self._restarts = has_rounds, restarts
         self._redact, self._work = redact, work
-        context = [SIGNALS[key].column for key in ("mappings", "cpu", *["phase"] * is_server, *["work"] * bool(work))]
+        context = [
+            SIGNALS[key].column
+            for key in ("mappings", "exhausted", "cpu", *["phase"] * is_server, *["work"] * bool(work))
+        ]
         context += ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
         self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)], redact)
         self._members = MemberFile(path.with_suffix(MEMBERS_SUFFIX), redact)
@@ -62,7 +66,7 @@ class Recorder:
         self._births = 0
         self._files = MemoryFiles(is_brief=restarts)
         self._survey_budget = Budget(_SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S)
-        self._mappings: int | str = ""
+        self._surveyed = ","  # the cells of `mappings` and `exhausted`
         self._earlier_cpu_s = 0.0  # of its earlier lives
 
     @property
@@ -99,7 +103,7 @@ class Recorder:
         if elapsed_s >= self._machine_s:
             self._machine_s = elapsed_s + _MACHINE_S
             machine = "{},{}".format(*memory_and_swap_in_use())
-        context = f",{self._mappings},{cpu_us}" if self.phase is None else f",{self._mappings},{cpu_us},{self.phase}"
+        context = f",{self._surveyed},{cpu_us}" if self.phase is None else f",{self._surveyed},{cpu_us},{self.phase}"
         if self._work:
             context += f",{self._work()}".replace("None", "")
         round_cell = str(round_number or "") if self._has_rounds else ""
@@ -142,7 +146,7 @@ class Recorder:
         self._surveyed_at = now
         if isinstance(tree, ProcTree) and self._survey_budget.allows(now):
             began = time.thread_time()
-            self._mappings = count_mappings(tree.members, now) or ""
+            self._surveyed = f"{count_mappings(tree.members, now) or ''},{exhausted(tree.members).value}"
             self._files.list_anew(tree, now)
             discount = _DISCOUNT_WITH_FILES if self._files.files else 1
             self._survey_budget.spend(now, (time.thread_time() - began) / discount)

@@ -73,6 +73,7 @@ def test_a_soak_that_ends_early_does_not_pass(tmp_path, duration, status):
         ("memfd", "memory", "/memfd:buffer"),
         ("deleted_tmpfs_file", "memory", "/dev/shm/"),
         ("mappings", "mappings", "more mappings"),
+        ("out_of_descriptors", "fds", "ran out of descriptors"),
         ("zombies", "processes", "zombies"),
     ],
 )

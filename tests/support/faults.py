@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import resource
 import signal
 import sys
 import tempfile
@@ -96,6 +97,13 @@ def mappings():
     for _ in ticks(1000):
         for index in range(40):
             libc.mmap(None, 4096, index % 2, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+
+
+def out_of_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    for _ in ticks():
+        with suppress(OSError):
+            kept.extend(os.open("/dev/null", os.O_RDONLY) for _ in range(3))
 
 
 def zombies():
