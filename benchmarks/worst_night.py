@@ -24,13 +24,16 @@ import psutil
 from harness.model.errors import InputError
 from harness.pipeline.finish import load_or_rebuild
 
-# 10 MB a second, for at most 30 s. It has a child in a session of its own, which its parent has left.
+# 10 MB a second from when the recording begins, for at most 30 s. It has an orphan in a session of its own.
 LEAK = """
 import os, sys, time
 if not os.fork():
     os.setsid()
     os._exit(0) if os.fork() else (time.sleep(60), os._exit(0))
 with open(sys.argv[1], "w") as file: file.write(str(os.getpid()))
+for _ in range(1000):
+    if os.path.exists(os.path.join(os.path.dirname(sys.argv[1]), "out/progress.json")): break
+    time.sleep(0.05)
 kept = [b"x" * 200_000 for _ in range(1500) if not time.sleep(0.02)]
 time.sleep(50)
 """
