@@ -186,9 +186,14 @@ def speed():
     table(("samples of three resources", "CPU ms", "extra MiB"), rows)
 
 
-if __name__ == "__main__":
-    sections = {section.__name__: section for section in (recordings, shapes, edits, detectable, speed)}
+def run_sections(*all_sections):
+    """Those that the command line names, or all."""
+    sections = {section.__name__: section for section in all_sections}
     if unknown := set(sys.argv[1:]) - set(sections):
         sys.exit(f"No section {', '.join(unknown)}; choose from {', '.join(sections)}")
     for section in sys.argv[1:] or sections:
         sections[section]()
+
+
+if __name__ == "__main__":
+    run_sections(recordings, shapes, edits, detectable, speed)

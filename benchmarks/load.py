@@ -7,7 +7,7 @@ import json
 import shutil
 import sys
 
-from growth import table
+from growth import run_sections, table
 from programs import BUILD, PORT, SERVERS, built, node_project, python_with, run
 
 from harness.store.samples import read_samples
@@ -96,8 +96,4 @@ def smallest():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (speed, accuracy, smallest)}
-    if unknown := set(sys.argv[1:]) - set(sections):
-        sys.exit(f"No section {', '.join(unknown)}; choose from {', '.join(sections)}")
-    for section in sys.argv[1:] or sections:
-        sections[section]()
+    run_sections(speed, accuracy, smallest)

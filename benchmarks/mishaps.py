@@ -11,7 +11,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from growth import decidable_cases, table
+from growth import decidable_cases, run_sections, table
 from growth_curves import SHAPES, generate
 
 from harness.analyzer.judge import needs_longer
@@ -81,8 +81,4 @@ def looks():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (mishaps, bounds, steps, looks)}
-    if unknown := set(sys.argv[1:]) - set(sections):
-        sys.exit(f"No section {', '.join(unknown)}; choose from {', '.join(sections)}")
-    for section in sys.argv[1:] or sections:
-        sections[section]()
+    run_sections(mishaps, bounds, steps, looks)

@@ -53,7 +53,7 @@ class Workspace:
 
     def _write(self, path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(os.fsencode(text))
+        path.write_text(text, "utf-8", "surrogateescape")
         self._open_to_users(*(str(each) for each in (path, *path.parents) if each.is_relative_to(self._workdir)))
 
     def claim_stem(self, name: str) -> Path:

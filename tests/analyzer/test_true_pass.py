@@ -178,3 +178,28 @@ def test_a_tree_whose_work_a_launcher_does_never_passes(programs, outcome):
     only_a_peak = Checks(rules=(Rule(resource="memory", name="peak", limit=GB),))
     found = judge(server(0 * X), only_a_peak, programs=programs)
     assert ("error" if found.error else found.checks[0].status) == outcome
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_recording_is_too_odd_to_judge(seed):
+    rng = np.random.default_rng(seed)
+
+    def odd(count):
+        values = rng.choice([0, 1, 1e6]) * np.cumsum(rng.choice([0, 0, 1, 5, -3], count)) + rng.choice([0, 1e8])
+        return np.where(rng.uniform(size=count) < rng.choice([0, 0, 0.5, 0.95]), np.nan, values)
+
+    count = int(rng.choice([1, 2, 9, 16, 40, 200]))
+    time = np.cumsum(rng.choice(rng.choice([0, 0.5, 1, 1, 1000], 3), count)).astype(float)
+    series = {key: odd(count) for key in ("memory", "fds", "cpu", "work", "peak") if rng.uniform() < 0.8}
+    series |= {key: rng.choice([0.0, 1, 2], count) for key in ("phase", "stopped", "exhausted") if rng.uniform() < 0.4}
+    lives = (slice(*sorted(rng.integers(0, count + 1, 2))) for _ in range(rng.choice([0, 3, 12])))
+    members = [Recording(f"w ({pid})", time[rows], {"memory": odd(count)[rows]}) for pid, rows in enumerate(lives)]
+    rounds = np.cumsum(rng.uniform(size=count) < rng.choice([0, 0.2, 1])) + 1.0 if rng.uniform() < 0.5 else None
+    limit = rng.choice([None, allowing("1MB/h"), allowing("1KB/round"), allowing("9B/request")])
+    with np.errstate(all="raise", under="ignore"):
+        found = judge(
+            Recording("odd", time, series, rounds=rounds, members=tuple(members)),
+            Checks(rules=(limit,) if limit else DEFAULT_RULES),
+            programs={"python": 1, "ssh": 0},
+        )
+    assert all("nan" not in each.message and "inf" not in each.message for each in found.checks)
