@@ -6,7 +6,7 @@ EXAMPLES := fastapi celery flower load-tools
 # A command to run the systems' tests under, such as one that cuts off the network.
 WRAPPER ?=
 
-.PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-ci clean
+.PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-containers test-ci clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml --diagnose
@@ -33,6 +33,10 @@ test-examples: examples .venv/.installed-test
 
 test-runtimes: .venv/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m runtimes $(TESTS)
+
+# Each engine's tests skip, and say why, where it cannot start a container.
+test-containers: .venv/.installed-test
+	$(BIN)/python -m pytest -m containers -rs $(or $(TESTS),tests/targets)
 
 # The action under act, the GitLab job under gitlab-ci-local, and uploads to a local S3.
 test-ci: .venv/.installed-emulators

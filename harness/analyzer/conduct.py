@@ -67,7 +67,7 @@ def _launcher(recording: Recording, programs: Mapping[str, float]) -> Objection 
         return None
     tool = max(seen, key=seen.__getitem__)
     others = [name for name in programs if name.split()[0] not in PLUMBING and LAUNCHERS.isdisjoint(name.split())]
-    remedy = "Name the real process with `pid:`, or run the harness where that process is"
+    remedy = "Run it with `container:`, `compose:` or `host:`, or name the real process with `pid:`"
     if not others:
         return Objection(Weight.ERROR, f"Only the {tool} client was measured, and not what it runs. {remedy}.")
     cpu = measured(recording, "cpu")

@@ -30,6 +30,7 @@ def judge(
     checks: Checks,
     *,
     machine_memory_bytes: int | None = None,
+    memory_limit_bytes: int | None = None,
     programs: Mapping[str, float] | None = None,
     chances: int = 1,
     floor: float | None = None,
@@ -37,7 +38,7 @@ def judge(
     """`programs` gives the share of the run for which each program was in the tree.
 
     `chances` is how often this recording may be failed as it gets longer; each time then needs more evidence.
-    `floor` is the growth that is too small to matter, in place of each signal's own.
+    `floor` is the growth that is too small to matter, in place of each size's own.
     """
     recording, notes = _tidied(recording)
     stats = {
@@ -48,7 +49,7 @@ def judge(
     for gauge in recording.gauges:
         if series := measured(recording, gauge.key):
             stats[gauge.key] = _stats(recording, series, checks.warmup).replace(unit=gauge.unit)
-    checker = _Checker(checks, machine_memory_bytes, chances, floor)
+    checker = _Checker(checks, machine_memory_bytes, chances, floor, memory_limit=memory_limit_bytes)
     results = [check for rule in checks.rules if (check := check_with_heap(recording, rule, checker.check))]
     results = [at_its_limit(recording, check) for check in results]
     error = None
@@ -148,6 +149,7 @@ class _Checker:
     chances: int = 1
     floor: float | None = None
     share_done: float | None = None
+    memory_limit: int | None = None  # of its container or control group
 
     def check(self, recording: Recording, rule: Rule) -> CheckResult | None:
         counts_files, warmup = rule.name == "open_files", self.checks.warmup
@@ -180,7 +182,7 @@ class _Checker:
         since = float(series.position[first]) if first else -np.inf
         setting = Setting(
             axis=recording.axis,
-            floor=self.floor or rule.signal.floor,
+            floor=self.floor if self.floor and rule.signal.unit == "bytes" else rule.signal.floor,
             peaks=recording.restarts_each_round,
             comparisons=self.chances,
             ceiling=self._ceiling(rule),
@@ -203,6 +205,8 @@ class _Checker:
         for other in self.checks.rules:
             if other.name == "peak" and other.resource == rule.resource and other.limit is not None:
                 return "the peak limit", other.limit
+        if rule.resource == "memory" and self.memory_limit and self.memory_limit < (self.machine_memory or np.inf):
+            return "its memory limit", self.memory_limit
         if rule.resource == "memory" and self.machine_memory:
             return "the machine's memory", self.machine_memory
         return None

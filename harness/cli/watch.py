@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @click.command(short_help="Judge one command or running process.", context_settings={"allow_interspersed_args": False})
 @click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is left running.")
+@click.option("--container", metavar="NAME", help="Attach to this Docker or Podman container; it is left running.")
 @click.option("--load", metavar="URL", help="Send it requests meanwhile, and give its growth by the request.")
 @out_option
 @click.option("--interval", metavar="T", help="The time between samples. Default: 0.5s.")
@@ -27,13 +28,14 @@ if TYPE_CHECKING:
     "--heap",
     type=click.Choice(["auto", "on", "off"]),
     default="auto",
-    help="Measure the live heap of a JVM or Node, or with on of Python too. Default: auto, but not with --pid.",
+    help="Measure the live heap of a JVM or Node, or with on of Python too. Default: auto, but not when attached.",
 )
 @click.option("--diagnose", is_flag=True, help="If it fails, run the command again to find what keeps the memory.")
 @check_options
 def command(
     argv: tuple[str, ...],
     pid: int | None,
+    container: str | None,
     load: str | None,
     out: Path | None,
     interval: str | None,
@@ -51,28 +53,40 @@ def command(
       harness watch --load http://127.0.0.1:8000/ -- gunicorn app:app
       harness watch --duration 10m -- python server.py
       harness watch --pid 4711 --duration 1h --peak 2GiB
+      harness watch --container redis --duration 1h
     """
     from harness.cli.output import present, say
     from harness.model.plan import DEFAULT_INTERVAL_S, parse_interval
-    from harness.pipeline.watch import WatchOptions, plan_for_command, plan_for_pid, watch
+    from harness.pipeline.watch import WatchOptions, plan_for_command, plan_for_container, plan_for_pid, watch
     from harness.reporter.progress import Progress
     from harness.targets.waiting import Waiter
 
-    if bool(argv) == (pid is not None):
-        raise click.UsageError("Give either --pid PID or -- COMMAND, as in: harness watch -- python server.py")
-    if diagnose and pid is not None:
-        raise click.UsageError("--diagnose runs the program a second time, so it needs -- COMMAND in place of --pid.")
+    if sum([bool(argv), pid is not None, container is not None]) != 1:
+        raise click.UsageError(
+            "Give either --pid PID, --container NAME or -- COMMAND, as in: harness watch -- ./server"
+        )
+    if diagnose and not argv:
+        raise click.UsageError(
+            "--diagnose runs the program a second time, so it needs -- COMMAND."
+        )
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
     options = WatchOptions(
         checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap, load, diagnose
     )
-    plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
+    if container is not None:
+        plan = plan_for_container(container, options)
+    else:
+        plan = plan_for_command(argv, options) if pid is None else plan_for_pid(pid, options)
 
     def announce(folder: Path) -> None:
-        if pid is not None:
-            say([f"Watching {plan.name} ({pid}). Ctrl-C ends the recording, and leaves the process running."])
+        if not argv:
+            say(
+                [
+                    f"Watching {plan.name} ({pid or 'container'}). Ctrl-C ends the recording, and leaves it running."
+                ]
+            )
         elif sys.stderr.isatty():
             say([f"Recording into {folder}. Ctrl-C ends the command, and judges it."])
 
     with (waiter := Waiter()).catching_signals():
-        return present(watch(plan, options, waiter, Progress(1), announce), keep_stdout=pid is None)
+        return present(watch(plan, options, waiter, Progress(1), announce), keep_stdout=bool(argv))

@@ -22,6 +22,7 @@ from harness.profilers.profile import Readings
 from harness.profilers.profiler import Profiler, Window
 from harness.runner.process import ManagedProcess
 from harness.runner.workload import Hooks, WorkloadRun
+from harness.sampler.relayed_tree import RelayedTree
 from harness.targets.auxiliary import AuxiliaryCommand
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Waiter, in_seconds
@@ -169,7 +170,7 @@ class ProfiledRun:
         """A client that stands still while its server does has no request to time out."""
         clients = [each for each in self.running.processes if each.plan.role == "client" and each is not paused]
         # Only our own descendants are ever signalled.
-        pids = [pid for client in clients if not client.plan.pid for pid in _members(client)]
+        pids = [pid for client in clients if not (client.plan.pid or client.plan.container) for pid in _members(client)]
         with self._one_pause:
             try:
                 _signal(pids, signal.SIGSTOP)
@@ -223,7 +224,9 @@ class ProfiledRun:
 
 def _members(process: ManagedProcess) -> list[int]:
     tree = process.recorder.tree
-    return [member.pid for member in sorted(tree.members, key=lambda member: -member.own)] if tree else []
+    if tree is None or isinstance(tree, RelayedTree):  # the ids of another machine are strangers' here
+        return []
+    return [member.pid for member in sorted(tree.members, key=lambda member: -member.own)]
 
 
 def _signal(pids: Sequence[int], number: int) -> None:

@@ -16,6 +16,7 @@ from harness.diagnosis.schedule import schedule
 from harness.diagnosis.suspects import grew_in_malloc, runtimes_that_grew, suspects
 from harness.model.files import write_atomically
 from harness.model.finding import Diagnosis
+from harness.model.places import ComposeService
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.runtime import Runtime
@@ -30,6 +31,7 @@ from harness.targets.secrets import Secrets
 from harness.targets.waiting import Waiter, signal_name
 
 _STACKS_SUFFIX = ".folded"
+_OUT_OF_REACH = "No profiler can be loaded on a host or under Compose. Run it here, or with `container:`."
 _RESTARTED = "It starts anew in each round, so no stack can hold memory from one round to the next."
 
 
@@ -95,6 +97,8 @@ class _Diagnosing:
         recording, plan = load_recording(self._folder, process), self._plans[process.name]
         if recording is None or process.restarts_each_round:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
+        if plan.host or isinstance(plan.container, ComposeService):
+            raise NoProfile(_OUT_OF_REACH)
         timing = schedule(process, recording, self._workload.rounds)
         runtimes = runtimes_that_grew(process, plan, load_snapshots(self._folder, process), timing.warmup_s)
         share = timing.warmup_s / (timing.warmup_s + timing.expected_s)
@@ -110,6 +114,9 @@ class _Diagnosing:
         self._homes[process.name] = case.home
         profilers, declined = [], self._declined[process.name]
         for number, kind in enumerate(PROFILERS):
+            if plan.container and not kind.works_in_containers:
+                declined += [f"{kind.name} cannot be loaded into a container."] if kind.fits(case) else []
+                continue
             try:
                 profilers += [kind(case, stem.with_suffix(f".{number}"))] if kind.fits(case) else []
             except NoProfile as reason:

@@ -10,6 +10,7 @@ from typing import Literal
 from harness.model.checks import Checks
 from harness.model.digest import NOT_IN_DIGEST, digest_of
 from harness.model.known import Known
+from harness.model.places import Container, RunningContainer
 from harness.model.record import Control, MailSettings, NotifySettings, Role
 from harness.model.template import Command, Template
 from harness.model.units import parse_positive_duration
@@ -33,6 +34,7 @@ class Ready:
     kind: Literal["http", "tcp", "log", "command"]
     target: Template | Command
     timeout_s: float = DEFAULT_READY_TIMEOUT_S
+    also_from: tuple[str, ...] = ()  # the other processes whose output may have the line
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,17 @@ class ProcessPlan:
     foreground: bool = field(default=False, metadata=NOT_IN_DIGEST)  # `harness watch`: it keeps our input and output
     replica_of: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     attached_to: int | None = None  # `harness watch --pid`: nothing is started
+    host: str | None = None  # as ssh is given it
+    container: Container | None = None
+
+    @property
+    def was_running(self) -> bool:
+        """The harness does not start it, and never stops it."""
+        return self.attached_to is not None or isinstance(self.container, RunningContainer)
+
+    @property
+    def open_file_patterns(self) -> list[str]:
+        return [rule.pattern for rule in self.checks.rules if rule.pattern]
 
     @property
     def is_endless_load(self) -> bool:

@@ -118,7 +118,10 @@ class ProcessRecord(Frozen):
     restarts_each_round: bool = False
     kind: str | None = None  # of a file's series: what its replicas and successors share
     began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
-    rounding_bytes: float | None = None  # of a file's series: the step of its sizes, where that is coarse
+    rounding_bytes: float | None = None  # the step of its sizes, where that is coarse
+    host: str | None = None  # as `host:` names it
+    machine: Machine | None = None  # of that host
+    memory_limit_bytes: int | None = None  # of its container or control group
     applied: Checks = Checks()
     collections: Collections | None = None
     programs: dict[str, float] = {}  # for each program that was seen in its tree, the share of the time

@@ -50,11 +50,13 @@ def _judge_process(
             return process  # it never ran, and the workload's reason says why
         recording = Recording(record.name, np.empty(0), {})
     recording = _with_all_work(recording, workload.work)
+    machine = record.machine or machine
     machine_memory = machine.memory_bytes if machine else None
     judgement = judge(
         recording,
         record.applied,
         machine_memory_bytes=machine_memory,
+        memory_limit_bytes=record.memory_limit_bytes,
         programs=record.programs,
         floor=record.rounding_bytes,
     )

@@ -13,6 +13,7 @@ import psutil
 from harness.model.checks import Checks
 from harness.model.errors import InputError
 from harness.model.launchers import launcher_in
+from harness.model.places import ENGINES, RunningContainer
 from harness.model.plan import Duration, HeapMode, ProcessPlan, Ready, WorkloadPlan, load_client
 from harness.model.record import Ending
 from harness.model.template import Command, Template
@@ -28,6 +29,7 @@ from harness.sampler.psutil_tree import describe, is_alive
 from harness.sampler.tree import program_name
 from harness.sampler.trees import open_tree
 from harness.scenario.work import http_for_url
+from harness.targets.containers.engine import EngineError, inspect
 from harness.targets.waiting import Waiter, signal_name
 
 _UNDER_LOAD = Duration(60.0, 180.0)  # where no --duration is given
@@ -53,7 +55,7 @@ def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan
     if tool := launcher_in(command):
         raise InputError(
             f"This would measure the {tool} launcher, not the container. Start the container, then run "
-            f"harness watch --pid \"$({tool} inspect -f '{{{{.State.Pid}}}}' NAME)\""
+            "harness watch --container NAME"
         )
     name = program_name(os.path.basename(argv[0]), list(argv))
     return _plan(ProcessPlan(name, "process", command, options.checks, foreground=True), options)
@@ -69,6 +71,23 @@ def plan_for_pid(pid: int, options: WatchOptions) -> WorkloadPlan:
         raise InputError(f"No process {pid} is running, or it is hidden from this user. Check --pid.") from None
     name = describe(process).rpartition(" (")[0]
     return _plan(ProcessPlan(name, "process", Command(()), options.checks, foreground=True, attached_to=pid), options)
+
+
+def plan_for_container(name: str, options: WatchOptions) -> WorkloadPlan:
+    answers = []
+    for engine in filter(shutil.which, ENGINES):
+        try:
+            state = inspect(engine, name)[0]
+        except EngineError as error:
+            answers.append(f"{engine}: {error}.")
+            continue
+        if not state.is_running:
+            raise InputError(f"The container {state.name} is not running. Start it, then watch it.")
+        container = RunningContainer(state.id, engine)
+        process = ProcessPlan(state.name, "process", Command(()), options.checks, foreground=True, container=container)
+        return _plan(process, options)
+    said = " ".join(answers) or f"Neither {' nor '.join(ENGINES)} is on the PATH."
+    raise InputError(f"No container {printable(shlex.quote(name))} was found. {said} Check --container.")
 
 
 def _plan(process: ProcessPlan, options: WatchOptions) -> WorkloadPlan:

@@ -35,6 +35,7 @@ def find_library() -> str | None:
 class Jemalloc(Profiler):
     name = "jemalloc"
     slowdown = 3
+    works_in_containers = False
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._folder = Mailbox(folder).answers_folder

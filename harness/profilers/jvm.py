@@ -66,6 +66,7 @@ class JvmHeap(Profiler):
         self._settings.write_text(_SETTINGS)
         self._followed: dict[int, _Followed] = {}
         self._owners = ClassOwners()
+        self._is_in_container = case.plan.container is not None  # its `jfr` is then no program of this machine
         self._remarks: dict[str, str] = {}
 
     @staticmethod
@@ -73,7 +74,9 @@ class JvmHeap(Profiler):
         return case.leaks_memory_in(Runtime.JVM)
 
     def wrap(self, process: ProcessPlan, workload: WorkloadPlan) -> ProcessPlan:
-        return with_prefixes(process, workload, {"JAVA_TOOL_OPTIONS": (_OPTIONS, " ")})
+        # A container is given each folder of ours that its environment names.
+        folder = {"HARNESS_PROFILES": (str(self._folder), " ")} if process.container else {}
+        return with_prefixes(process, workload, {"JAVA_TOOL_OPTIONS": (_OPTIONS, " "), **folder})
 
     def observe(self, window: Window) -> None:
         for number in window.moments(_MOMENTS):
@@ -116,7 +119,7 @@ class JvmHeap(Profiler):
         return [
             ["/bin/sh", "-c", f'exec "$0" {_PRINT} "$1.jfr" > "$1.json"', each.program, str(each.stem)]
             for each in self._followed.values()
-            if each.stem.with_suffix(".jfr").exists()
+            if each.stem.with_suffix(".jfr").exists() and not self._is_in_container
         ]
 
     def collect(self) -> Capture:

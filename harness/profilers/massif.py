@@ -50,6 +50,7 @@ class Massif(Profiler):
 
     name = "massif"
     slowdown = 30
+    works_in_containers = False
 
     def __init__(self, case: Case, folder: Path) -> None:
         if not is_installed():

@@ -69,6 +69,7 @@ class Journal:
 class Memray(Profiler):
     name = "memray"
     slowdown = 10
+    works_in_containers = False
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._folder, self._tree = folder, case.plan.tree

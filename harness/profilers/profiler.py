@@ -109,6 +109,7 @@ class Window:
 class Profiler(ABC):
     name: ClassVar[str]  # for the report: "In 20 s under memray"
     slowdown: ClassVar[int]  # at worst; time limits are multiplied by it
+    works_in_containers: ClassVar[bool] = True  # it needs no program or library from this machine there
 
     @abstractmethod
     def __init__(self, case: Case, folder: Path) -> None:
@@ -142,7 +143,7 @@ def with_prefixes(process: ProcessPlan, workload: WorkloadPlan, prefixes: Mappin
     """Each variable gets a text and a separator before the value that it would have had."""
     env = {**workload.env, **process.env}
     for name, (ours, separator) in prefixes.items():
-        theirs = env.get(name, Template((os.environ.get(name, ""),)))
+        theirs = env.get(name, Template(("" if process.container else os.environ.get(name, ""),)))
         env[name] = Template((ours, *((separator, *theirs.parts) if any(theirs.parts) else ())))
     return replace(process, env=env)
 

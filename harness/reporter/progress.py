@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Protocol
@@ -15,6 +16,7 @@ from harness.reporter.wording import badge
 
 # Some CI services end a job that prints nothing for ten minutes.
 _HEARTBEAT_S = 300.0
+_ACTIVITY_S = 3.0
 _REFRESHES_PER_S = 2
 _MOST_PROCESSES = 4
 
@@ -25,6 +27,9 @@ class Running(Protocol):
 
     @property
     def doing(self) -> str: ...
+
+    @property
+    def activity(self) -> str | None: ...
 
     @property
     def left_s(self) -> float | None: ...
@@ -86,8 +91,11 @@ class Progress:
         ended = threading.Event()
 
         def beat() -> None:
-            while not ended.wait(_HEARTBEAT_S):
-                self.say(self._state(running))
+            said_at, activity = time.monotonic(), None
+            while not ended.wait(min(_ACTIVITY_S, _HEARTBEAT_S)):
+                if running.activity not in (None, activity) or time.monotonic() >= said_at + _HEARTBEAT_S:
+                    said_at, activity = time.monotonic(), running.activity
+                    self.say(self._state(running))
 
         threading.Thread(target=beat, name="heartbeat", daemon=True).start()
         try:

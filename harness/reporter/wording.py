@@ -309,10 +309,12 @@ def facts(run: RunResult) -> list[Fact]:
         text = " ".join(word for word in words if word) + (f": {commit.subject}" if commit.subject else "")
         url = commit.repository_url and f"{commit.repository_url}/commit/{commit.sha}"
         found.append(Fact("Commit", text, web_link(url)))
-    if machine := run.machine:
-        parts = [machine.system, machine.cpu, plural(machine.cores, "core"), format_size(machine.memory_bytes)]
-        parts += [*machine.gpus, f"Python {machine.python}"]
-        found.append(Fact("Machine", f"{machine.host}: {', '.join(filter(None, parts))}"))
+    hosts = {f"Host {each.host}": each.machine for work in run.workloads for each in work.processes if each.machine}
+    for label, machine in {"Machine": run.machine, **hosts}.items():
+        if machine:
+            parts = [machine.system, machine.cpu, plural(machine.cores, "core"), format_size(machine.memory_bytes)]
+            parts += [*machine.gpus, f"Python {machine.python}"]
+            found.append(Fact(label, f"{machine.host}: {', '.join(filter(None, parts))}"))
     if run.vars:
         found.append(Fact("Vars", ", ".join(f"{name}={value}" for name, value in run.vars.items())))
     if run.ci_url:

@@ -1,15 +1,17 @@
 """One server or client while its workload runs: its target, its log and its recorder."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import psutil
 
 from harness.model.launchers import LAUNCHERS, launcher_in
+from harness.model.places import ComposeService
 from harness.model.plan import ProcessPlan
 from harness.model.record import ProcessRecord
+from harness.model.signals import SIGNALS
 from harness.model.template import Template
 from harness.model.work import WorkFromMetric
 from harness.profilers import heap_sampler
@@ -27,8 +29,8 @@ from harness.sampler.sources.source import Subject
 from harness.targets.endings import Broken
 from harness.targets.kinds import target_for
 from harness.targets.local import Local
-from harness.targets.supervised import Launch
-from harness.targets.target import Assignment, NotFound, Target
+from harness.targets.supervised import Launch, Supervised
+from harness.targets.target import Assignment, NotFound, Target, Whereabouts
 from harness.targets.waiting import Wait
 from harness.targets.workspace import Workspace
 
@@ -54,8 +56,9 @@ class ManagedProcess:
             has_rounds=rounds is not None,
             restarts=self._restarts_each_round,
             is_server=plan.role == "server",
+            may_restart=plan.container is not None and not self._restarts_each_round,
             work=work_done,
-            open_files=[rule.pattern for rule in plan.checks.rules if rule.pattern],
+            open_files=plan.open_file_patterns,
             sources=sources,
             redact=workspace.secrets.redact,
         )
@@ -66,9 +69,8 @@ class ManagedProcess:
         self.printed_ready_line = False
         self.error: str | None = None  # how it broke, as a sentence
         self._exit_code: int | None = None
+        self._whereabouts = Whereabouts()
         self._watchers: list[LineWatcher] = []
-        if plan.ready and plan.ready.kind == "log" and isinstance(plan.ready.target, Template):
-            self.watch(re.compile(plan.ready.target.fill(workspace.values)), self._note_ready_line)
 
     @property
     def command_has_ended(self) -> bool:
@@ -77,10 +79,23 @@ class ManagedProcess:
     def watch(self, pattern: re.Pattern[str], on_match: Callable[[], None]) -> None:
         self._watchers.append(LineWatcher(pattern, on_match))
 
-    def start(self) -> None:
+    def watch_for_ready_line(self, servers: Sequence["ManagedProcess"]) -> None:
+        if (ready := self.plan.ready) and ready.kind == "log" and isinstance(ready.target, Template):
+            for server in (each for each in servers if each is self or each.plan.name in ready.also_from):
+                server.watch(re.compile(ready.target.fill(self._workspace.values)), self._note_ready_line)
+
+    def _new_target(self) -> Target:
         measure = partial(self._sampler.add, self.recorder, brief=self._restarts_each_round)
         is_gone = partial(self._sampler.is_gone, self.recorder)
-        target = target_for(Assignment(self.plan, self._workspace, self._take_output, measure, is_gone))
+        return target_for(
+            Assignment(self.plan, self._workspace, self._take_output, measure, is_gone, self._whereabouts)
+        )
+
+    def prepare_place(self, wait: Wait) -> None:
+        self._new_target().prepare(wait)
+
+    def start(self) -> None:
+        target = self._new_target()
         target.start(self._prepare())
         self.target, self.is_running = target, True
 
@@ -92,10 +107,12 @@ class ManagedProcess:
             raise self.blame(str(what_it_did)) from None
 
     def _prepare(self) -> Launch:
-        launch = self._workspace.launch(self.plan.command, self.plan)
+        launch = self._workspace.launch(self.plan.command, self.plan, inside=self.plan.container is not None)
         if self.counter:
             launch = self.counter.launch(launch)
-        if self._heap and self.plan.attached_to is None:
+        if self._heap and isinstance(self.plan.container, ComposeService):
+            self._heap.do_without_hook("Compose starts it, so no hook could be loaded. Run it with `container:`")
+        elif self._heap and not self.plan.was_running:
             launch = replace(launch, env=self._heap.hooked(launch.env, launch.argv, launch.cwd))
         if self.plan.foreground:
             return replace(launch, output="foreground")
@@ -171,7 +188,7 @@ class ManagedProcess:
         return self.blame(self.target.describe_early_end())
 
     def _note_exit(self, target: Target) -> None:
-        if target.supervised and (target.supervised.is_lost or target.supervised.is_orphaned):
+        if isinstance(target.supervised, Supervised) and (target.supervised.is_lost or target.supervised.is_orphaned):
             tree = self.recorder.tree if type(target) is Local else None  # any other's members may not be ours
             self.strays = handles_of([member.pid for member in list(tree.members)] if tree else ())
         self._exit_code = target.supervised.exit_code if target.supervised else None
@@ -197,23 +214,29 @@ class ManagedProcess:
     def record(self) -> ProcessRecord:
         """Of what has happened so far."""
         plan, log, relative = self.plan, self.log, self._workspace.relative
+        where = self._whereabouts
         return ProcessRecord(
             name=plan.name,
             role=plan.role,
             command=", ".join(request.label for request in plan.http.requests)
             if plan.http
-            else repr(plan.command) or None,
+            else " ".join(filter(None, [plan.container.label if plan.container else "", repr(plan.command)])) or None,
             exit_code=self._exit_code,
             error=self.error,
             samples=relative(self._stem.with_suffix(".csv")),
             log=relative(self._stem.with_suffix(".log")) if log else None,
             log_tail=log.tail() if log and self.error else None,
             restarts_each_round=self._restarts_each_round,
+            rounding_bytes=where.rounding_bytes if where.rounding_bytes > SIGNALS["memory"].floor else None,
+            host=plan.host and self._workspace.secrets.redact(plan.host),
+            machine=where.machine,
+            memory_limit_bytes=self.recorder.memory_limit or where.memory_limit,
             applied=plan.checks,
             programs=self._programs(),
             collections=self._heap.collections if self._heap else None,
             notes=[
                 *list(self.recorder.notes),
+                *where.notes,
                 *(self.counter.notes() if self.counter else []),
                 *([log.error] if log and log.error else []),
             ],

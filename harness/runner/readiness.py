@@ -9,9 +9,9 @@ from functools import partial
 from harness.model.plan import Ready
 from harness.model.template import Command
 from harness.model.units import format_duration
-from harness.runner.probes import QUESTIONS, Attempt
 from harness.runner.process import ManagedProcess
 from harness.targets.auxiliary import run_auxiliary
+from harness.targets.probes import QUESTIONS, Attempt, Question
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Wait, in_seconds
 from harness.targets.workspace import Workspace
@@ -28,7 +28,9 @@ def await_ready(process: ManagedProcess, ready: Ready, workspace: Workspace, wai
     elif ready.kind == "log":
         objection = None if wait(lambda: process.printed_ready_line, deadline) else "no line of its output matched"
     else:
-        ask = partial(_ask_network, ready.kind, ready.target.fill(workspace.values), workspace, wait, deadline)
+        link = workspace.links.get(process.plan.host or "")
+        question = partial(link.probe, ready.kind) if link else QUESTIONS[ready.kind]
+        ask = partial(_ask_network, question, ready.target.fill(workspace.values), workspace, wait, deadline)
         objection = _retry(ask, wait, deadline)
     if objection:
         raise process.blame(
@@ -55,8 +57,8 @@ def _retry(ask: Callable[[], str | None], wait: Wait, deadline: float) -> str | 
     return objection
 
 
-def _ask_network(kind: str, target: str, workspace: Workspace, wait: Wait, deadline: float) -> str | None:
-    attempt = Attempt(QUESTIONS[kind], target, _LONGEST_NETWORK_ATTEMPT_S, workspace.waiter.wake)
+def _ask_network(question: Question, target: str, workspace: Workspace, wait: Wait, deadline: float) -> str | None:
+    attempt = Attempt(question, target, _LONGEST_NETWORK_ATTEMPT_S, workspace.waiter.wake)
     wait(lambda: attempt.has_ended, deadline)
     return attempt.objection
 

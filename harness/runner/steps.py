@@ -9,6 +9,7 @@ from harness.runner.log import Log
 from harness.runner.stopping import sweep
 from harness.targets.auxiliary import AuxiliaryCommand
 from harness.targets.endings import Broken
+from harness.targets.supervised import Supervised
 from harness.targets.workspace import Workspace
 
 
@@ -23,7 +24,7 @@ class Steps:
 
     @property
     def lost_a_supervisor(self) -> bool:
-        return any(command.is_orphaned for command in self._commands.values())
+        return any(isinstance(each.started, Supervised) and each.started.is_orphaned for each in self._commands.values())
 
     def run(
         self,
@@ -50,7 +51,7 @@ class Steps:
         return failures
 
     def close(self) -> list[str]:
-        notes = sweep(dict(self._commands), self._workspace.waiter)
+        notes = sweep({name: each.started for name, each in self._commands.items()}, self._workspace.waiter)
         for log in self._logs:
             log.close()
         return notes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.model.units import plural
 from harness.runner.process import ManagedProcess
 from harness.targets.local import KILL_S
-from harness.targets.supervised import Supervised
+from harness.targets.supervised import Started
 from harness.targets.waiting import (
     STOPPED_AFTER_SIGNAL_S,
     SWEPT_AFTER_SIGNAL_S,
@@ -43,7 +43,7 @@ def sweep_processes(processes: Sequence[ManagedProcess], waiter: Waiter) -> list
     return notes + [note for target in targets.values() for note in target.notes_on_leftovers()]
 
 
-def sweep(commands: dict[str, Supervised], waiter: Waiter) -> list[str]:
+def sweep(commands: dict[str, Started], waiter: Waiter) -> list[str]:
     """Ends what these commands left running."""
 
     def all_gone() -> bool:

@@ -63,7 +63,7 @@ def planned_record(plan: WorkloadPlan, ending: Ending, reason: str | None) -> Wo
         description=plan.description,
         control=plan.control,
         # Nothing is known of how a process that we only attach to was started.
-        settings=None if any(process.attached_to for process in plan.processes) else plan.digest,
+        settings=None if any(process.was_running for process in plan.processes) else plan.digest,
         looks=max(len(look_times(plan.duration)), 1),
     )
 
@@ -99,7 +99,14 @@ class WorkloadRun:
         return self._workspace.values
 
     @property
+    def activity(self) -> str | None:
+        """What takes long just now, such as a pull."""
+        return self._workspace.activity if self.processes else None
+
+    @property
     def doing(self) -> str:
+        if self.activity:
+            return self.activity
         if self.phase is Phase.STARTING:
             return f"starting {self._starting}"
         return f"{self.phase.value}, in {self.clock.label}" if self.clock and self.is_under_way else self.phase.value
@@ -129,6 +136,7 @@ class WorkloadRun:
             self._attempt(lambda: self._work(steps))
         finally:
             self._attempt(self._stop)
+            self._attempt(lambda: self._notes.extend(self._workspace.let_go()))
             self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
             self._notes += steps.close()
@@ -165,10 +173,14 @@ class WorkloadRun:
             for process in self.processes:
                 if rounds.marker and process.plan.name == rounds.source:
                     process.watch(rounds.marker, self.clock.end_round)
+        for server in self._servers:
+            server.watch_for_ready_line(self._servers)
         self._hooks.on_begin(self._record_so_far())
         with suppress(_Over):
             for failure in steps.run("setup", self.plan.setup, self._wait):
                 raise failure
+            for process in self.processes:
+                process.prepare_place(self._wait)
             self._start_servers(steps)
             self.phase, self._under_way_at = Phase.RUNNING, time.monotonic()
             for server in self._servers:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ class Mailbox:
         self.folder = folder
         self.answers_folder = folder / "answers"
         self.number = 0  # of the latest question
+        self._asked: dict[int, int] = {}  # our ids of the processes in a container, by their own
         self._node_hook: Path | None = None
         self._has_python_hook = False
         self.answers_folder.mkdir(parents=True)
@@ -58,8 +59,11 @@ class Mailbox:
             prefixes["PYTHONPATH"] = (str(self.folder), os.pathsep)
         return prefixes
 
-    def ask(self, **question: object) -> None:
+    def ask(self, pids: Collection[int], **question: object) -> None:
         """Raises OSError."""
+        own_ids = {pid: _own_id(f"/proc/{pid}") or pid for pid in pids}
+        self._asked |= {own: pid for pid, own in own_ids.items() if own != pid}
+        question["pids"] = list(own_ids.values())
         self.number += 1
         draft = self.folder / "question.new"
         draft.unlink(missing_ok=True)
@@ -74,12 +78,26 @@ class Mailbox:
                 if ids := re.fullmatch(r"(\d+)-(\d+)", name):
                     with suppress(OSError, ValueError, TypeError):
                         answer = json.loads(os.readlink(self.answers_folder / name))
-                        answers.append({**answer, "pid": int(ids[1]), "thread": int(ids[2])})
+                        answers.append({**answer, **self._our_ids(int(ids[1]), int(ids[2])), "link": name})
         return answers
+
+    def _our_ids(self, pid: int, thread: int) -> dict[str, int]:
+        if (ours := self._asked.get(pid)) is None:
+            return {"pid": pid, "thread": thread}
+        threads = (int(each.name) for each in Path(f"/proc/{ours}/task").glob("*") if _own_id(str(each)) == thread)
+        return {"pid": ours, "thread": ours if thread == pid else next(threads, 0)}
 
     def forget(self, answer: Message) -> None:
         with suppress(OSError):
-            (self.answers_folder / f"{answer['pid']}-{answer['thread']}").unlink()
+            (self.answers_folder / answer["link"]).unlink()
+
+
+def _own_id(folder: str) -> int | None:
+    """That of a process or thread in its own namespace."""
+    with suppress(OSError):
+        if found := re.search(rb"^NSpid:.*\s(\d+)$", Path(folder, "status").read_bytes(), re.MULTILINE):
+            return int(found[1])
+    return None
 
 
 def is_alive(answer: Message) -> bool:

@@ -30,15 +30,17 @@ class LeftSegments:
         """`is_brief`: the tree has many short lives, so what it writes is not all seen."""
         self.paths: dict[Identity, str] = {}
         self._is_brief = is_brief
-        self._others = {identity for identity, *_ in _segments()}
+        self._others = {identity for identity, *_ in _segments(SEGMENTS)}
+        self._folder = SEGMENTS
         self._stems: Counter[str] = Counter()
         self._changed_ns = 0
         self._written = (0, 0)  # by the tree, at the last two changes
 
-    def update(self, members: Collection[ProcMember], held: Collection[Identity]) -> None:
+    def update(self, members: Collection[ProcMember], held: Collection[Identity], folder: str = SEGMENTS) -> None:
         """`held` are the files that the members have open."""
+        self._folder = folder
         with suppress(OSError):
-            if (changed_ns := os.stat(SEGMENTS).st_mtime_ns) != self._changed_ns:
+            if (changed_ns := os.stat(folder).st_mtime_ns) != self._changed_ns:
                 self._changed_ns = changed_ns
                 self._sort_out(members, held)
 
@@ -46,7 +48,7 @@ class LeftSegments:
         _claimed.difference_update(self.paths)
 
     def _sort_out(self, members: Collection[ProcMember], held: Collection[Identity]) -> None:
-        segments = {identity: (path, found) for identity, path, found in _segments()}
+        segments = {identity: (path, found) for identity, path, found in _segments(self._folder)}
         _claimed.difference_update(self.paths.keys() - segments.keys())
         self.paths = {identity: path for identity, path in self.paths.items() if identity in segments}
         self._others &= segments.keys()
@@ -76,8 +78,8 @@ def _stem(path: str) -> str:
     return os.path.basename(path)[:_STEM_LENGTH]
 
 
-def _segments() -> Iterator[tuple[Identity, str, os.stat_result]]:
-    with suppress(OSError), os.scandir(SEGMENTS) as entries:
+def _segments(folder: str) -> Iterator[tuple[Identity, str, os.stat_result]]:
+    with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError):
                 if stat.S_ISREG((found := entry.stat(follow_symlinks=False)).st_mode):

@@ -57,6 +57,7 @@ class Sampler:
                 tree.close()
                 return
             now = time.monotonic()
+            recorder.end(exited=True)  # the life before, where something else has restarted it
             recorder.begin(tree, now)
             entry = self._entries[recorder] = _Entry(recorder, now, now + min(_FIRST_SAMPLE_S, self._interval_s), brief)
             if brief:

@@ -23,12 +23,13 @@ def _next_turn(elapsed_s: float, samples: int = _SAMPLES) -> float:
 
 
 class MemberFile:
-    def __init__(self, path: Path, redact: Callable[[str], str]) -> None:
+    def __init__(self, path: Path, redact: Callable[[str], str], *, may_restart: bool = False) -> None:
+        """`may_restart`: even a single member is recorded, so that its lives can be told apart."""
         self.file = AppendFile(path, header(MEMBER_COLUMNS))
         self.due_s = 0.0
         self._redact = redact
         self._all_due_s = 0.0
-        self._has_had_members = False
+        self._has_had_members = may_restart
         self._known: set[int] = set()
         self._followed: dict[int, float] = {}  # newcomers, with when each is due
         self._newcomers = Budget(_NEWCOMERS_AN_HOUR / 3600, _NEWCOMERS_AT_ONCE)

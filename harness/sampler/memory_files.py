@@ -53,7 +53,7 @@ class MemoryFiles:
     def list_anew(self, tree: ProcTree, now: float) -> None:
         self._listings = {member.pid: self._listing(member, now) for member in tree.members}
         held = {identity: file for listing in self._listings.values() for identity, file in listing.files.items()}
-        self._left.update(tree.members, held)
+        self._left.update(tree.members, held, tree.segments_folder)
         before, self.files = self.files, held | {key: MemoryFile(path, path) for key, path in self._left.paths.items()}
         if len(self.files) > _MOST_FOLLOWED:
             self._read_sizes()

@@ -20,6 +20,8 @@ _SEARCH_SAVINGS_S = 0.1
 
 
 class ProcTree:
+    segments_folder = "/dev/shm"  # as its members see it
+
     def __init__(self, root: int, adopter: int | None, descend: bool) -> None:
         self.notes = Notes()
         self._adopter = adopter

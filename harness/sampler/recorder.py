@@ -1,31 +1,30 @@
 """Writes one process's samples, its members' samples and its snapshots as the run goes."""
 
-import time
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.model.columns import MEMBERS_SUFFIX, OPEN_FILES, SNAPSHOTS_SUFFIX
 from harness.model.names import compile_pattern
 from harness.model.signals import SIGNALS, ServerPhase
 from harness.sampler.append_file import AppendFile
-from harness.sampler.budget import Budget
-from harness.sampler.ceilings import exhausted
+from harness.sampler.cgroup import ControlGroup
 from harness.sampler.machine_memory import memory_and_swap_in_use
-from harness.sampler.mappings import count_mappings
 from harness.sampler.member_file import MemberFile
-from harness.sampler.memory_files import MemoryFiles
 from harness.sampler.proc_tree import ProcTree
+from harness.sampler.relayed_tree import RelayedTree
 from harness.sampler.sample_file import Row, SampleFile
 from harness.sampler.snapshots import Snapshots
 from harness.sampler.sources.source import Source
+from harness.sampler.survey import Survey
 from harness.sampler.tree import Notes, Reading, Tree
 
 _FLUSH_S, _FLUSH_SHARE = 0.9, 0.125  # the most that a kill of the harness can lose, in seconds and of the whole
 _MACHINE_S = 5.0
-_DISCOUNT_WITH_FILES = 10  # a tree that keeps files in memory is worth more
 _SURVEYS, _LONGEST_SURVEY_GAP_S = 20, 10.0  # so many in the time that has passed
+_LIMIT_SETTLED_S = 12.0  # a start script may first move into a control group of its own
 _GLANCED_SURVEY_S = 1.0
-_SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S = 0.001, 0.2
 
 
 class Recorder:
@@ -38,6 +37,7 @@ class Recorder:
         has_rounds: bool = False,
         restarts: bool = False,
         is_server: bool = False,
+        may_restart: bool = False,
         work: Callable[[], int | None] | None = None,
         open_files: Sequence[str] = (),
         sources: Sequence[Source] = (),
@@ -46,6 +46,7 @@ class Recorder:
         self.tree: Tree | None = None
         self.reading: Reading | None = None  # the latest, while there is a tree
         self.origin: float | None = None  # when the first tree began
+        self.memory_limit: int | None = None  # of its control group
         self.notes = Notes()
         self.phase = ServerPhase.STARTING if is_server else None
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
@@ -57,15 +58,16 @@ class Recorder:
         ]
         context += ["round"] * has_rounds + [SIGNALS["life"].column] * restarts
         self._samples = SampleFile(path, sources, [*context, *(OPEN_FILES + pattern for pattern in open_files)], redact)
-        self._members = MemberFile(path.with_suffix(MEMBERS_SUFFIX), redact)
+        self._members = MemberFile(path.with_suffix(MEMBERS_SUFFIX), redact, may_restart=may_restart)
         self._details = AppendFile(path.with_suffix(SNAPSHOTS_SUFFIX))
         self._snapshots = Snapshots(redact)
         self._lives = 0
         self._flush_s = self._machine_s = self._survey_s = 0.0
         self._surveyed_at = 0.0
         self._births = 0
-        self._files = MemoryFiles(is_brief=restarts)
-        self._survey_budget = Budget(_SURVEY_CPU_SHARE, _SURVEY_SAVINGS_S)
+        self._surveyor = Survey(is_brief=restarts)
+        self._files = self._surveyor.files
+        self._relayed: RelayedTree | None = None  # the tree, where it is of that kind
         self._surveyed = ","  # the cells of `mappings` and `exhausted`
         self._earlier_cpu_s = 0.0  # of its earlier lives
 
@@ -78,7 +80,7 @@ class Recorder:
         return self._samples.error or self._members.file.error or self._details.error
 
     def begin(self, tree: Tree, now: float) -> None:
-        self.tree = tree
+        self.tree, self._relayed = tree, tree if isinstance(tree, RelayedTree) else None
         self._lives += 1
         self._survey_s = 0.0
         self.origin = now if self.origin is None else self.origin
@@ -87,6 +89,9 @@ class Recorder:
         """False once the process is exiting. This runs for every sample, so each step is skipped when it can be."""
         tree = self.tree
         assert tree is not None and self.origin is not None
+        if self._relayed and self._relayed.is_stale(now):
+            self.flush()
+            return True
         reading, counts = tree.read(now, thorough=thorough), None
         if reading and self._patterns:
             counts = tree.count_open_files(self._patterns)
@@ -102,7 +107,7 @@ class Recorder:
         machine = ","
         if elapsed_s >= self._machine_s:
             self._machine_s = elapsed_s + _MACHINE_S
-            machine = "{},{}".format(*memory_and_swap_in_use())
+            machine = self._read_machine(tree, elapsed_s)
         context = f",{self._surveyed},{cpu_us}" if self.phase is None else f",{self._surveyed},{cpu_us},{self.phase}"
         if self._work:
             context += f",{self._work()}".replace("None", "")
@@ -127,10 +132,27 @@ class Recorder:
             self.flush()
         return True
 
+    def _read_machine(self, tree: Tree, elapsed_s: float) -> str:
+        """The cells for its machine's memory and swap."""
+        if self._relayed:
+            self.memory_limit = self._relayed.figures.memory_limit
+            return "{},{}".format(*self._relayed.figures.machine_memory_and_swap or ("", ""))
+        if elapsed_s < _LIMIT_SETTLED_S and tree.members:
+            self.memory_limit = ControlGroup(next(iter(tree.members)).pid).memory_limit()
+        return "{},{}".format(*memory_and_swap_in_use())
+
     def snapshot(self, now: float, *, last: bool = False) -> None:
+        while self._relayed and self._relayed.snapshots and self.origin is not None:
+            taken = self._relayed.snapshots.pop(0) | {"time_s": round(now - self.origin, 3)}
+            self._details.waiting.append(json.dumps(self._redacted(taken)) + "\n")
         if isinstance(self.tree, ProcTree) and self.origin is not None:
             line = self._snapshots.take(self.tree.members, self._files.unmapped_sizes(), now - self.origin, last=last)
             self._details.waiting += [line] if line else []
+
+    def _redacted(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._redact(key): self._redacted(item) for key, item in value.items()}
+        return self._redact(value) if isinstance(value, str) else value
 
     def glance(self, now: float) -> None:
         """Between samples, and without a row: for `abort_above`, and for programs that run only for a moment."""
@@ -142,18 +164,15 @@ class Recorder:
             self._members.note_programs(self.tree)
 
     def _survey(self, tree: Tree, now: float) -> None:
-        """What costs too much to read for every sample."""
         self._surveyed_at = now
-        if isinstance(tree, ProcTree) and self._survey_budget.allows(now):
-            began = time.thread_time()
-            self._surveyed = f"{count_mappings(tree.members, now) or ''},{exhausted(tree.members).value}"
-            self._files.list_anew(tree, now)
-            discount = _DISCOUNT_WITH_FILES if self._files.files else 1
-            self._survey_budget.spend(now, (time.thread_time() - began) / discount)
+        if isinstance(tree, ProcTree):
+            self._surveyor.renew(tree, now)
+        found = self._relayed.figures if self._relayed else self._surveyor
+        self._surveyed = f"{found.mappings},{found.exhausted}".replace("None", "")
 
     def _with_files(self, reading: Reading) -> Reading:
         assert isinstance(self.tree, ProcTree)
-        return reading._replace(memory=reading.memory + self._files.unmapped_bytes(self.tree))
+        return self._surveyor.with_files(self.tree, reading)
 
     def end(self, *, exited: bool = False, usage: tuple[int, int] | None = None) -> None:
         """`usage` is the peak RSS and the faults from wait4, which see a spike after the last sample."""

@@ -12,20 +12,41 @@ from harness.model.template import Command, Template
 from harness.model.work import Gauge
 from harness.scenario.checks import Layer, resolve_checks
 from harness.scenario.commands import parse_command
+from harness.scenario.compose import services_of
 from harness.scenario.fields import parse_regex
 from harness.scenario.files import plan_files
-from harness.scenario.nodes import Text, text_at
+from harness.scenario.nodes import Text
+from harness.scenario.places import host_of, placed
 from harness.scenario.scope import Scope
-from harness.scenario.spec import ClientSpec, ProcessSpec, ReadySpec, ServerSpec, StepSpec, StopSpec
+from harness.scenario.spec import ClientSpec, ComposeSpec, ProcessSpec, ReadySpec, ServerSpec, StepSpec, StopSpec
 from harness.scenario.work import check_url, plan_gauges, plan_http, plan_work
 from harness.scenario.work_spec import HttpSpec
 
 
 def plan_replicas(spec: ProcessSpec, layers: list[Layer], scope: Scope) -> list[ProcessPlan]:
+    if isinstance(spec, ServerSpec) and spec.compose:
+        return _plan_stack(spec, spec.compose, layers, scope)
     if spec.replicas is None:
         return [_plan(spec, spec.name, layers, scope)]
     numbers = range(1, spec.replicas + 1)
     return [_plan(spec, f"{spec.name}-{number}", layers, scope.add({"replica": str(number)})) for number in numbers]
+
+
+def _plan_stack(spec: ServerSpec, compose: ComposeSpec, layers: list[Layer], scope: Scope) -> list[ProcessPlan]:
+    """The stack's own probe and steps go to its last service, since all have been started by then."""
+    services = services_of(spec, compose, scope)
+    plans: list[ProcessPlan] = []
+    for name, service in services.items():
+        own, is_last = compose.services.get(service.service), len(plans) + 1 == len(services)
+        changes = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
+        if is_last and spec.ready and "ready" in changes:
+            scope.report(spec.at("ready"), f'"{service.service}" has a probe too; give each probe to a service')
+        shared: dict[str, object] = {"checks": None} if is_last else {"checks": None, "ready": None, "prepare": []}
+        plan = _plan(spec.model_copy(update=shared | changes), name, [*layers, ("workload", spec.checks)], scope)
+        if is_last and plan.ready and plan.ready.kind == "log" and "ready" not in changes:
+            plan = replace(plan, ready=replace(plan.ready, also_from=tuple(each.name for each in plans)))
+        plans.append(replace(plan, container=service))
+    return plans
 
 
 def plan_env(env: Mapping[str, Text], scope: Scope) -> dict[str, Template]:
@@ -39,20 +60,24 @@ def _plan(spec: ProcessSpec, name: str, layers: list[Layer], scope: Scope) -> Pr
     scope = replace(scope, process=name)
     if isinstance(spec, ClientSpec) and spec.http:
         return _plan_load(spec, spec.http, name, scope)
-    if spec.command is None:
+    server = spec if isinstance(spec, ServerSpec) else None
+    host, has_container = host_of(spec, scope), bool(spec.container or (server and server.compose))
+    scope = replace(scope, has_container=has_container)
+    scope = scope.add({"python": "python3"}) if host else scope
+    command_scope = replace(scope.add({"python": "python3"}), has_container=False) if has_container else scope
+    if spec.command is None and not has_container:
         scope.report(
             spec.at(), '"command" is missing; add it' + (", or `http:`" if isinstance(spec, ClientSpec) else "")
         )
-    server = spec if isinstance(spec, ServerSpec) else None
     ready = server.ready if server else None
     gauges = plan_gauges(spec.gauges, shell=spec.shell, has_pprof=spec.pprof is not None, scope=scope)
     plan = ProcessPlan(
         name=name,
         role="server" if isinstance(spec, ServerSpec) else "client",
-        command=parse_command(text_at("x", spec.at()) if spec.command is None else spec.command, spec.shell, scope),
+        command=Command(()) if spec.command is None else parse_command(spec.command, spec.shell, command_scope),
         checks=_checks(spec, layers, gauges, scope),
         cwd=None if spec.cwd is None else scope.template(spec.cwd),
-        env=plan_env(spec.env, scope),
+        env=plan_env(spec.env, command_scope),
         ready=None if ready is None else _ready(ready, spec.shell, scope),
         stop=Stop() if spec.stop is None else _stop(spec.stop, spec.shell, scope),
         pid=_pid(spec, scope),
@@ -62,14 +87,14 @@ def _plan(spec: ProcessSpec, name: str, layers: list[Layer], scope: Scope) -> Pr
         work=plan_work(spec.work, scope) if spec.work else None,
         gauges=gauges,
         user=spec.user,
-        files=plan_files(spec.files, scope),
+        files=plan_files(spec.files, command_scope),
         prepare=plan_steps(server.prepare if server else [], scope, shell=spec.shell),
         replica_of=None if spec.replicas is None else spec.name,
         heap=spec.heap,
         pprof=_pprof(spec, scope),
     )
     _refuse_wrong_process(spec, plan, scope)
-    return plan
+    return placed(plan, spec, host, scope)
 
 
 def _checks(spec: ProcessSpec, layers: list[Layer], gauges: Sequence[Gauge], scope: Scope) -> Checks:
@@ -110,8 +135,8 @@ def _refuse_wrong_process(spec: ProcessSpec, plan: ProcessPlan, scope: Scope) ->
     if tool := launcher_in(plan.command):
         scope.report(
             spec.at("command"),
-            f"this would measure the {tool} launcher, not the container; name the real process with "
-            f"pid: {{command: \"{tool} inspect -f '{{{{.State.Pid}}}}' NAME\"}}, or set checks: off",
+            f"this would measure the {tool} launcher, not the container; write `container: IMAGE` or `compose: FILE`, "
+            "or name the real process with `pid:`, or set checks: off",
         )
     elif plan.command.shell and not plan.tree and not re.search(r"\bexec\s", repr(plan.command)):
         scope.report(spec.at("tree"), "tree: false would measure only the shell; start the program with `exec`")

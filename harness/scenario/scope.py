@@ -16,6 +16,7 @@ NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 _ONLY_WITH = {
     "replica": "in the command, env or probes of a process that has replicas",
+    "container": "in the probes and commands of a process that has `container:` or `compose:`",
     "n": "in the requests of an `http:` client",
     "key": "in the requests of an `http:` client",
     "rounds": "in a workload that has a count of rounds",
@@ -30,6 +31,7 @@ class Scope:
     names: Mapping[str, str | None] = field(default_factory=dict)
     needs_env: bool = True  # a workload that will not run may name variables that are not set
     process: str | None = None  # whose keys these are
+    has_container: bool = False
     used: set[Slot] = field(default_factory=set)
 
     def add(self, names: Mapping[str, str | None]) -> "Scope":
@@ -95,6 +97,8 @@ class Scope:
         elif group == "own_ports" and NAME.fullmatch(key):
             if self.process is None:
                 self.report(text, f"${{{{ {name} }}}} works only within a server or client; write ports.{key} here")
+            return [Slot(f"{name}/{self.process}")]
+        elif name == "container" and self.has_container:
             return [Slot(f"{name}/{self.process}")]
         elif name in _ONLY_WITH:
             self.report(text, f"${{{{ {name} }}}} works only {_ONLY_WITH[name]}; remove it here")

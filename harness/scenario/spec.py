@@ -38,6 +38,7 @@ from harness.scenario.fields import (
 )
 from harness.scenario.known import KnownSpec
 from harness.scenario.nodes import Node, Table, table_at
+from harness.scenario.place_spec import ENGINE_HELP, ContainerSpec, Engine
 from harness.scenario.work_spec import GaugeSpec, HttpSpec, WorkSpec
 
 
@@ -96,38 +97,58 @@ class StepSpec(Spec):
 Steps = Annotated[list[Annotated[StepSpec, short_for("command", schema=COMMAND)]], one_or_many()]
 
 
-class ProcessSpec(Spec):
+class _Observed(Spec):
+    """The keys that a service of a compose file can have too."""
+
+    exit_codes: Annotated[list[Annotated[int, whole(-64, 255)]], one_or_many(WHOLE)] = Field(
+        [0], description="The exit codes that are no error. Default: [0]."
+    )
+    stop: StopSpec | None = Field(None, description="How the harness stops it.")
+    tree: Switch = Field(True, description="false measures this process alone, without its children.")
+    heap: Annotated[HeapMode, Parsed(_parse_heap_mode, "auto", SWITCH)] = Field(
+        "auto", description="auto, on or off: measure the live heap of a JVM or Node, and with on of Python too."
+    )
+    pprof: RawText | None = Field(None, description="The URL of a Go program's /debug/pprof.")
+    work: WorkSpec | None = Field(None, description="How to count the work that it does.")
+    gauges: dict[str, GaugeSpec] = Field({}, description="Figures of its own, which are judged like any resource.")
+    checks: ChecksField = Field(None, description="Overrides the workload's, key by key; or off.")
+
+
+class ProcessSpec(_Observed):
     name: Name = Field(description="Unique within the workload.")
     command: RawCommand | None = Field(None, description="A line that is split into words, or a list of words.")
     shell: Switch = Field(False, description="Run the commands of this process with /bin/sh.")
     cwd: RawText | None = Field(None, description="Default: the folder of the file that declares it.")
     env: dict[str, RawText] = Field({}, description="Added to the environment.")
     replicas: Annotated[int | None, whole(1, limits.REPLICAS)] = Field(None, description="Runs NAME-1, NAME-2, ...")
-    exit_codes: Annotated[list[Annotated[int, whole(-64, 255)]], one_or_many(WHOLE)] = Field(
-        [0], description="The exit codes that are no error. Default: [0]."
-    )
-    stop: StopSpec | None = Field(None, description="How the harness stops it.")
+    host: RawText | None = Field(None, description="Runs it on this host, over ssh. Empty: on this machine.")
+    container: Annotated[ContainerSpec | None, short_for("image")] = Field(None, description="Runs it in a container.")
     pid: PidSpec | None = Field(None, description="Names the real process, where the command is only a launcher.")
-    tree: Switch = Field(True, description="false measures this process alone, without its children.")
     sampler: Annotated[Literal["proc", "massif"], choice("proc", "massif")] = Field(
         "proc", description="massif measures the heap with valgrind."
     )
-    heap: Annotated[HeapMode, Parsed(_parse_heap_mode, "auto", SWITCH)] = Field(
-        "auto", description="auto, on or off: measure the live heap of a JVM or Node, and with on of Python too."
-    )
-    pprof: RawText | None = Field(None, description="The URL of a Go program's /debug/pprof.")
     user: Name | None = Field(None, description="Runs as this user, who can then use the scratch folder.")
     files: dict[str, RawText] = Field({}, description="For each name in the scratch folder, a file to fill in.")
-    work: WorkSpec | None = Field(None, description="How to count the work that it does.")
-    gauges: dict[str, GaugeSpec] = Field({}, description="Figures of its own, which are judged like any resource.")
-    checks: ChecksField = Field(None, description="Overrides the workload's, key by key; or off.")
 
 
 class ClientSpec(ProcessSpec):
     http: Annotated[HttpSpec | None, short_for("url")] = Field(None, description="A load, in place of a command.")
 
 
+class ServiceSpec(_Observed):
+    ready: ReadySpec | None = Field(None, description="What comes after the stack waits for this probe.")
+
+
+class ComposeSpec(Spec):
+    file: RawText = Field(description="The compose file. Each of its services is a process, NAME-SERVICE.")
+    engine: Engine = Field(None, description=ENGINE_HELP)
+    services: dict[str, ServiceSpec] = Field({}, description="For a service, the keys that are its own.")
+
+
 class ServerSpec(ProcessSpec):
+    compose: Annotated[ComposeSpec | None, short_for("file")] = Field(
+        None, description="A stack, in place of a command."
+    )
     prepare: Steps = Field([], description="Commands to run once it is ready, before the clients. Not judged.")
     ready: ReadySpec | None = Field(None, description="What comes after this server waits for this probe.")
 

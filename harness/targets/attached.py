@@ -2,13 +2,13 @@
 
 from harness.model.plan import ProcessPlan
 from harness.sampler.trees import open_tree
-from harness.targets.supervised import Launch, Supervised
+from harness.targets.supervised import Launch, Started
 from harness.targets.target import Assignment, NotFound
 from harness.targets.waiting import Wait
 
 
 class Attached:
-    supervised: Supervised | None = None
+    supervised: Started | None = None
     usage = None
 
     def __init__(self, assignment: Assignment) -> None:
@@ -18,6 +18,9 @@ class Attached:
     @staticmethod
     def fits(plan: ProcessPlan) -> bool:
         return plan.attached_to is not None
+
+    def prepare(self, wait: Wait) -> None:
+        """This machine is ready."""
 
     def start(self, launch: Launch) -> None:
         """It runs already."""

@@ -3,19 +3,25 @@
 from collections.abc import Callable
 
 from harness.model.text import printable
-from harness.targets.endings import describe_ending
-from harness.targets.supervised import Launch, Supervised
+from harness.targets.supervised import Launch, Started, Supervised
 from harness.targets.waiting import Wait, Waiter
 
 _KEPT_BYTES = 2000
 
 
-class AuxiliaryCommand(Supervised):
+class AuxiliaryCommand:
     def __init__(self, launch: Launch, wake: Callable[[], None], log: Callable[[bytes], None] | None = None) -> None:
-        self._launch = launch
         self._log = log
         self._kept = b""
-        super().__init__(launch, wake, self._keep)
+        self.started: Started = (launch.place.start if launch.place else Supervised)(launch, wake, self._keep)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.started.has_ended
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.started.exit_code
 
     @property
     def output(self) -> str:
@@ -24,7 +30,10 @@ class AuxiliaryCommand(Supervised):
 
     @property
     def ending(self) -> str:
-        return describe_ending(self, self._launch) if self.has_ended else "did not finish in time"
+        return self.started.ending if self.has_ended else "did not finish in time"
+
+    def close(self) -> None:
+        self.started.close()
 
     def _keep(self, data: bytes) -> None:
         self._kept = (self._kept + data)[-_KEPT_BYTES:]

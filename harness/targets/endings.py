@@ -1,33 +1,16 @@
 """How a command ended, in words."""
 
 import signal
-from pathlib import Path
 
 from harness.model.units import plural
 from harness.sampler import procfs
-from harness.targets.supervised import Launch, Supervised
-from harness.targets.waiting import signal_name
+from harness.sampler.cgroup import ControlGroup
 
 _SHELLS_CODE_FOR_A_KILL = 128 + signal.SIGKILL
 
 
 class Broken(Exception):
     """The workload cannot go on. The message is its reason."""
-
-
-def describe_ending(supervised: Supervised, launch: Launch) -> str:
-    """The rest of a sentence that starts with the command's name."""
-    code = supervised.exit_code
-    if code is not None:
-        return f"was killed by {signal_name(-code)}" if code < 0 else f"exited with code {code}"
-    if not launch.cwd.is_dir():
-        return f"could not be started: there is no folder {launch.cwd}; check its cwd"
-    if supervised.is_lost:
-        return "lost its supervisor, which something killed"
-    program = launch.argv[0]
-    place = f"in {launch.cwd}" if "/" in program else "on the PATH"
-    remedy = f"check that {program} is {place}, is executable and, if a script, starts with #!"
-    return f"could not be started ({supervised.start_error}); {remedy}"
 
 
 class OomCounter:
@@ -54,12 +37,4 @@ class OomCounter:
 
 def _oom_kills() -> tuple[int, int]:
     """In our control group, and on the whole machine."""
-    ours = 0
-    for line in procfs.read_or_empty("/proc/self/cgroup").decode(errors="replace").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if not controllers or "memory" in controllers.split(","):
-            top, name = ("memory", "memory.oom_control") if controllers else ("", "memory.events")
-            # A container often sees its own group at the top, under the host's name for it.
-            files = [Path("/sys/fs/cgroup", top, folder, name) for folder in (group.lstrip("/"), "")]
-            ours += next((procfs.counter(str(file), "oom_kill") or 0 for file in files if file.exists()), 0)
-    return ours, procfs.counter("/proc/vmstat", "oom_kill") or 0
+    return ControlGroup("self").oom_kills(), procfs.counter("/proc/vmstat", "oom_kill") or 0

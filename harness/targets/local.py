@@ -7,8 +7,8 @@ from harness.model.plan import ProcessPlan
 from harness.model.units import format_duration
 from harness.sampler.trees import open_tree
 from harness.targets.auxiliary import AuxiliaryCommand
-from harness.targets.endings import OomCounter, describe_ending
-from harness.targets.supervised import Launch, Recipients, Supervised
+from harness.targets.endings import OomCounter
+from harness.targets.supervised import Launch, Recipients, Started, Supervised
 from harness.targets.target import Assignment
 from harness.targets.waiting import STOPPED_AFTER_SIGNAL_S, SWEPT_AFTER_SIGNAL_S, Wait, in_seconds
 
@@ -18,7 +18,7 @@ KILL_S = 5.0
 class Local:
     def __init__(self, assignment: Assignment) -> None:
         self.pid: int | None = None
-        self.supervised: Supervised | None = None
+        self.supervised: Started | None = None
         self._assignment, self._plan, self._waiter = assignment, assignment.plan, assignment.workspace.waiter
         self._stop_command: AuxiliaryCommand | None = None
 
@@ -27,9 +27,12 @@ class Local:
         return True
 
     @property
-    def _command(self) -> Supervised:
+    def _command(self) -> Started:
         assert self.supervised is not None
         return self.supervised
+
+    def prepare(self, wait: Wait) -> None:
+        """This machine is ready."""
 
     def start(self, launch: Launch) -> None:
         self._launch, self._oom = launch, OomCounter()
@@ -54,11 +57,11 @@ class Local:
     def describe_crash(self) -> str | None:
         if not self._command.has_ended or self._command.exit_code in self._plan.exit_codes:
             return None
-        return describe_ending(self._command, self._launch) + self._oom.explain(self._command.exit_code)
+        return self._command.ending + self._oom.explain(self._command.exit_code)
 
     def describe_early_end(self) -> str:
         hint = "If it only launches the server, name the real process with `pid:`" if self._command.survivors() else ""
-        return f"{describe_ending(self._command, self._launch)} before the workload was done. {hint}"
+        return f"{self._command.ending} before the workload was done. {hint}"
 
     def ask_to_stop(self) -> None:
         how, workspace = self._plan.stop, self._assignment.workspace

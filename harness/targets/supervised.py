@@ -1,8 +1,9 @@
-"""The harness's side of one supervisor."""
+"""The harness's side of one supervisor. A host's agent uses it too, so it needs only the standard library."""
 
 import fcntl
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -16,15 +17,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import psutil
+from harness.targets.waiting import signal_name
 
-from harness.sampler.psutil_tree import describe, is_alive
-from harness.targets.accounts import Account
-from harness.targets.descriptors import GIVEN_LIMIT
+if TYPE_CHECKING:
+    from harness.targets.accounts import Account
+    from harness.targets.descendants import Root
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+# On open files: what we were given before we raised our own, and so what workloads get.
+_GIVEN_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 _CHUNK_BYTES = 1 << 16
 # More than a pipe can hold. A child that was left behind may write for ever.
 _MOST_DRAINED_BYTES = 2 << 20
@@ -40,12 +43,46 @@ class Launch:
     env: Mapping[str, str]
     # A "terminal" makes programs flush each line. A "foreground" command keeps our own input and output.
     output: Literal["pipe", "terminal", "foreground"] = "pipe"
-    account: Account | None = None  # None for our own
+    account: "Account | None" = None  # None for our own
     if_abandoned: Sequence[str] | None = None  # run when the harness dies, for a process that is no descendant
+    place: "Place | None" = None  # None for this machine
+
+
+class Started(Protocol):
+    """A command that has been started: here, on a host or as a container."""
+
+    exit_code: int | None  # set only when all of its output has been passed on
+    was_asked_to_stop: bool  # before it exited
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing of its tree is left."""
+
+    @property
+    def ending(self) -> str:
+        """The rest of a sentence that starts with its name, once it has ended."""
+
+    @property
+    def usage(self) -> tuple[int, int] | None: ...
+
+    def signal(self, number: int, to: Recipients) -> None: ...
+
+    def survivors(self) -> list[str]: ...
+
+    def close(self) -> None: ...
+
+
+class Place(Protocol):
+    def start(self, launch: Launch, wake: Callable[[], None], on_output: Callable[[bytes], None]) -> Started: ...
 
 
 class Supervised:
     """Its callbacks run in its own thread."""
+
+    supervisor_arguments: Sequence[str] = (str(_SUPERVISOR),)
 
     def __init__(
         self,
@@ -64,14 +101,15 @@ class Supervised:
         self.was_asked_to_stop = False  # before it exited
         self.is_empty = False  # nothing of its tree is left
         self._wake, self._on_output, self._on_start = wake, on_output, on_start
-        self._root: psutil.Process | None = None
+        self._launch = launch
+        self._root: Root | None = None
         self._channel, far_end = socket.socketpair()
         self._output, output_end = _open_output(launch.output)
         # A foreground command also keeps what the shell opened for it, as for `<(...)` or `3>file`.
         passed = [far_end.fileno(), *(_inherited_descriptors() if output_end is None else ())]
         try:
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(_SUPERVISOR), str(far_end.fileno())],
+                [sys.executable, "-I", "-S", *self.supervisor_arguments, str(far_end.fileno())],
                 stdin=None if output_end is None else subprocess.DEVNULL,
                 stdout=output_end,
                 stderr=output_end,
@@ -90,7 +128,7 @@ class Supervised:
             env=dict(launch.env),
             foreground=output_end is None,
             if_abandoned=launch.if_abandoned,
-            open_files=GIVEN_LIMIT,
+            open_files=_GIVEN_LIMIT,
             account=launch.account.popen_arguments if launch.account else {},
         )
 
@@ -98,15 +136,36 @@ class Supervised:
     def has_ended(self) -> bool:
         return self.exit_code is not None or self.start_error is not None or self.is_lost
 
+    @property
+    def has_supervisor(self) -> bool:
+        return self._supervisor.poll() is None
+
+    @property
+    def ending(self) -> str:
+        launch, code = self._launch, self.exit_code
+        if code is not None:
+            return f"was killed by {signal_name(-code)}" if code < 0 else f"exited with code {code}"
+        if not launch.cwd.is_dir():
+            return f"could not be started: there is no folder {launch.cwd}; check its cwd"
+        if self.is_lost:
+            return "lost its supervisor, which something killed"
+        program = launch.argv[0]
+        place = f"in {launch.cwd}" if "/" in program else "on the PATH"
+        remedy = f"check that {program} is {place}, is executable and, if a script, starts with #!"
+        return f"could not be started ({self.start_error}); {remedy}"
+
+    def abandon(self) -> None:
+        """The supervisor then ends its tree, as if we had died."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_RDWR)
+
     def signal(self, number: int, to: Recipients) -> None:
         self._send(signal=int(number), to=to)
 
     def survivors(self) -> list[str]:
-        try:
-            children = psutil.Process(self._supervisor.pid).children(recursive=True)
-        except psutil.Error:
-            return []
-        return [describe(child) for child in children if is_alive(child)]
+        from harness.targets.descendants import describe_descendants
+
+        return describe_descendants(self._supervisor.pid)
 
     def close(self) -> None:
         """Kills what is left. The supervisor goes on trying by itself when something cannot be killed at once."""
@@ -155,9 +214,7 @@ class Supervised:
         if "started" in event:
             if self._on_start:
                 self._on_start(event["started"], self._supervisor.pid)
-            with suppress(psutil.Error):
-                root = psutil.Process(event["started"])
-                self._root = root if root.ppid() == self._supervisor.pid else None
+            self._remember_root(event["started"])
         elif "exited" in event:
             self._drain()
             self.usage, self.was_asked_to_stop, self.exit_code = tuple(event["usage"]), event["asked"], event["exited"]
@@ -186,12 +243,14 @@ class Supervised:
         while drained < _MOST_DRAINED_BYTES and (count := self._pass_on_output()):
             drained += count
 
+    def _remember_root(self, pid: int) -> None:
+        from harness.targets.descendants import Root
+
+        self._root = Root(pid, self._supervisor.pid)
+
     def _end_without_supervisor(self) -> None:
-        """psutil checks a process's start time before it signals it."""
-        with suppress(psutil.Error):
-            for process in [self._root, *self._root.children(recursive=True)] if self._root else ():
-                with suppress(psutil.Error):
-                    process.kill()
+        if self._root:
+            self._root.kill_with_descendants()
         self.is_lost = True
 
 

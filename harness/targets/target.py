@@ -1,14 +1,25 @@
 """What the runner asks of the place where a server or client runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness.model.plan import ProcessPlan
+from harness.model.record import Machine
 from harness.sampler.tree import Tree
-from harness.targets.supervised import Launch, Supervised
+from harness.targets.supervised import Launch, Started
 from harness.targets.waiting import Wait
 from harness.targets.workspace import Workspace
+
+
+@dataclass
+class Whereabouts:
+    """What a target finds out about the place where a process runs, through all of its lives."""
+
+    machine: Machine | None = None  # None for this one
+    memory_limit: int | None = None
+    rounding_bytes: float = 0  # the step of figures that are not our own
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Assignment:
     take_output: Callable[[bytes], None]
     measure: Callable[[Tree], None]  # starts to sample this tree
     is_gone: Callable[[], bool]  # whether the sampler has seen that tree end
+    whereabouts: Whereabouts
 
 
 class NotFound(Exception):
@@ -30,12 +42,15 @@ class Target(Protocol):
     """One life of a server or client. Descriptions are the rest of a sentence that starts with its name."""
 
     pid: int | None  # of the process that is measured, once that is known
-    supervised: Supervised | None  # the command that was started for it on this machine
+    supervised: Started | None  # the command that was started for it
 
     def __init__(self, assignment: Assignment) -> None: ...
 
     @staticmethod
     def fits(plan: ProcessPlan) -> bool: ...
+
+    def prepare(self, wait: Wait) -> None:
+        """What takes long and is no part of the run, such as a login or a pull. Once, after setup. Raises Broken."""
 
     def start(self, launch: Launch) -> None:
         """Raises OSError."""

@@ -5,19 +5,28 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from harness.model.names import file_name
+from harness.model.places import OwnContainer
 from harness.model.plan import ProcessPlan, StepPlan, WorkloadPlan
 from harness.model.template import Command
 from harness.targets.accounts import account_of
+from harness.targets.hosts.link import Link
 from harness.targets.secrets import Secrets, secrets_among
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Waiter
 
 _MOST_ARTIFACTS = 200
+
+
+class Held(Protocol):
+    def close(self) -> list[str]:
+        """Returns notes for the report."""
 
 
 class Workspace:
@@ -33,20 +42,66 @@ class Workspace:
         )
         self._artifacts = self.folder / "artifacts"
         self._artifacts.mkdir(parents=True, exist_ok=True)
-        self._workdir = tempfile.mkdtemp(prefix="harness-")
+        self._workdir = self._scratch = tempfile.mkdtemp(prefix="harness-")
+        if any(process.container for process in plan.processes) and not plan.users:
+            # It is opened to whichever user a container has, and its parent keeps out this machine's others.
+            os.mkdir(workdir := os.path.join(self._scratch, "work"))
+            self._workdir = workdir
         self._stems: set[str] = set()
         self.values = {"workdir": self._workdir, "artifacts": str(self._artifacts), **_free_ports(plan.ports)}
+        self.id = uuid.uuid4().hex[:12]
+        self.activity: str | None = None  # what takes long just now
+        hosts = dict.fromkeys(process.host for process in plan.processes if process.host)
+        self.links = {
+            host: Link(
+                host,
+                f"/tmp/harness-{self.id}-{number}",
+                self._artifacts / file_name(self.secrets.redact(host), ()),
+                waiter,
+            )
+            for number, host in enumerate(hosts, 1)
+        }
+        self.held: dict[str, Held] = {}  # what targets share, until all processes have been stopped
+        self.engines_here: dict[str, bool] = {}  # for each engine that has answered, whether it is on this machine
+        self.images: dict[tuple[str, str], dict[str, str]] = {}  # by engine and image: its environment
         self._accounts = {user: account for user in plan.users if (account := account_of(user))}
         self._open_to_users(self._workdir, str(self._artifacts))
         for process in plan.processes:
             for name, content in process.files:
-                self._write(Path(self._workdir, name.fill({})), content.fill(self.values))
+                self._write(Path(self._workdir, name.fill({})), content.fill(self._values_for(process)))
+
+    @property
+    def workdir(self) -> Path:
+        return Path(self._workdir)
+
+    def _values_for(self, process: ProcessPlan | None) -> Mapping[str, str]:
+        return self.values | self.links[process.host].values if process and process.host else self.values
+
+    @contextmanager
+    def busy(self, doing: str) -> Iterator[Callable[[str], None]]:
+        """Gives a function that adds the latest news to what is shown."""
+        is_over = False
+
+        def show(news: str) -> None:
+            if not is_over:
+                self.activity = self.secrets.redact(f"{doing}: {news}" if news else doing)
+
+        show("")
+        try:
+            yield show
+        finally:
+            is_over, self.activity = True, None
+
+    def let_go(self) -> list[str]:
+        """Of hosts and containers. Returns notes for the report."""
+        return [note for each in (*self.held.values(), *self.links.values()) for note in each.close()]
 
     def _open_to_users(self, *paths: str) -> None:
         """One user gets them. Several share them, which opens them to everyone on this machine."""
         owners = {(account.entry.pw_uid, account.entry.pw_gid) for account in self._accounts.values()}
-        for path in paths if owners else ():
-            if len(owners) == 1:
+        has_containers = any(isinstance(each.container, OwnContainer) for each in self.plan.processes)  # any user's
+        for path in paths if owners or has_containers else ():
+            if len(owners) == 1 and not has_containers:
                 os.chown(path, *next(iter(owners)))
             else:
                 os.chmod(path, os.stat(path).st_mode | (0o1777 if os.path.isdir(path) else 0o444))
@@ -65,19 +120,22 @@ class Workspace:
     def relative(self, path: Path) -> str:
         return path.relative_to(self.folder.parent).as_posix()
 
-    def launch(self, command: Command, process: ProcessPlan | None = None) -> Launch:
+    def launch(self, command: Command, process: ProcessPlan | None = None, *, inside: bool = False) -> Launch:
+        """`inside`: it runs in the process's container. There and on a host, our environment is not inherited."""
+        link, values = self.links.get((process and process.host) or ""), self._values_for(process)
         inherited = {name: value for name, value in os.environ.items() if name not in self.plan.withheld}
         written = {**self.plan.env, **(process.env if process else {})}
         user = (command.user if isinstance(command, StepPlan) else None) or (process and process.user)
         account = self._accounts.get(user or "")
         env = {
-            **inherited,
+            **({} if link or inside else inherited),
             **(account.env if account else {}),
-            "HARNESS_ARTIFACTS": str(self._artifacts),
-            **{name: template.fill(self.values) for name, template in written.items()},
+            "HARNESS_ARTIFACTS": values["artifacts"],
+            **{name: template.fill(values) for name, template in written.items()},
         }
-        cwd = self.plan.folder / (process.cwd.fill(self.values) if process and process.cwd else "")
-        return Launch(command.argv(self.values), cwd, env, account=account)
+        own_cwd = process.cwd.fill(values) if process and process.cwd and (inside or not process.container) else ""
+        cwd = Path(own_cwd) if link else self.plan.folder / own_cwd
+        return Launch(command.argv(values), cwd, env, account=account, place=link)
 
     def spawn(self, command: Command, process: ProcessPlan) -> subprocess.Popen[bytes]:
         """For a command that runs so often that a supervisor for it would cost more than it does. Raises OSError."""
@@ -95,7 +153,7 @@ class Workspace:
 
     def close(self) -> list[str]:
         """Removes the scratch folder, and returns the artifacts."""
-        shutil.rmtree(self._workdir, ignore_errors=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
         if self._artifacts.is_dir() and not any(self._artifacts.iterdir()):
             self._artifacts.rmdir()
         files = sorted(path for path in self._artifacts.rglob("*") if path.is_file() and not path.is_symlink())

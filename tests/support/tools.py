@@ -6,7 +6,7 @@ from ctypes.util import find_library
 
 import pytest
 
-OTHER_NAMES = {"chromium": ("chromium-browser", "google-chrome")}
+OTHER_NAMES = {"sshd": ("/usr/sbin/sshd",), "ip": ("/usr/sbin/ip",), "chromium": ("chromium-browser", "google-chrome")}
 
 
 def require(name):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from harness.model.signals import SIGNALS, Signal
 from harness.sampler.gpu import DEVICE_TOTAL_NOTE, UNREADABLE_NOTE, Gpus
+from harness.sampler.relayed_tree import RelayedTree
 from harness.sampler.sources.source import Answer, Subject
 from harness.sampler.tree import Notes, Reading, Tree
 
@@ -18,7 +19,7 @@ class GpuSource:
         self._was_device_total = False
 
     def is_due(self, tree: Tree, reading: Reading, now: float) -> bool:
-        return True
+        return not isinstance(tree, RelayedTree)  # its ids, and its GPUs, are not this machine's
 
     def read(self, pids: Collection[int], now: float) -> Answer:
         reading = self._gpus.read(pids)

@@ -22,6 +22,7 @@ from harness.runtimes.detect import program_of, runtime_of
 from harness.runtimes.mailbox import INJECTED, Mailbox
 from harness.sampler import heap as python_heap
 from harness.sampler import procfs
+from harness.sampler.relayed_tree import RelayedTree
 from harness.sampler.sources.heap_meters import HeapReading, HookMeter, JvmMeter, Unseen
 from harness.sampler.sources.source import Answer, Subject
 from harness.sampler.tree import Notes, Reading, Tree
@@ -69,6 +70,7 @@ class HeapSource:
         self._no_hook = _ALREADY_RUNNING
         self._known: dict[int, _Identified] = {}
         self._members: dict[int, _MemberNow] = {}
+        self._afar: dict[int, _Known] = {}  # members on another host, whose ids mean nothing here
         self._memory = 0
         self._began: float | None = None
         self._due = self._latest = 0.0
@@ -131,6 +133,10 @@ class HeapSource:
             return False
         if self._began is None:
             self._began = now
+        if isinstance(tree, RelayedTree):
+            self._afar = {
+                each.pid: _Known(None, Runtime(each.runtime) if each.runtime else None) for each in tree.members
+            }
         # Taken here, so that they are of one moment with the tree's memory.
         since = max(now - _LASTING_S, self._began) if now - self._began >= _LASTING_S else None
         lasting = [member for member in tree.members if since is not None and member.first_seen <= since]
@@ -138,7 +144,7 @@ class HeapSource:
         return True
 
     def read(self, pids: Collection[int], now: float) -> Answer:
-        self._known = {pid: self._identify(pid) for pid in self._members}
+        self._known = {pid: self._afar.get(pid) or self._identify(pid) for pid in self._members}
         runtimes = {pid: known for pid, known in self._known.items() if known.runtime in self._measured}
         if not runtimes or self._held_back:
             age_s = now - (self._began or now)
@@ -222,9 +228,11 @@ def _restricts_node(words: Sequence[str], cwd: Path) -> bool:
 
 
 def _why_not_forced(plan: ProcessPlan) -> Unseen | None:
+    if plan.host:
+        return Unseen("the harness cannot look into a process on another host")
     if plan.heap != "auto":
         return Unseen("`heap` is off") if plan.heap == "off" else None
-    if plan.attached_to is not None:
+    if plan.was_running:
         return Unseen("no collection is forced in a process that was running already. `--heap on` does that")
     if any(rule.resource == "memory" and rule.name in ("mean_max", "peak") for rule in plan.checks.rules):
         how = "--heap on" if plan.foreground else "heap: on"

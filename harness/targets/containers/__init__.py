@@ -1,0 +1,1 @@
+"""`container:`, `compose:` and `watch --container`, through the user's own docker or podman command."""

@@ -1,0 +1,99 @@
+"""What the three kinds of container have in common as targets, and the kind that is only watched."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness.model.places import RunningContainer
+from harness.model.plan import ProcessPlan
+from harness.targets.auxiliary import AuxiliaryCommand
+from harness.targets.containers.engine import EngineError, default_engine, is_on_this_machine, last_words
+from harness.targets.containers.follower import ContainerFollower
+from harness.targets.endings import Broken
+from harness.targets.local import Local
+from harness.targets.supervised import Launch
+from harness.targets.target import NotFound
+from harness.targets.waiting import NEVER, Wait, in_seconds
+
+_FOUND_S = 300.0
+_Answer = TypeVar("_Answer")
+
+
+class InContainer(Local):
+    _follower: ContainerFollower
+
+    @property
+    def _engine(self) -> str:
+        assert self._plan.container is not None
+        return self._plan.container.engine or default_engine()
+
+    def _follow(self, name: str, run: Launch | None = None, *, is_ours: bool = True) -> None:
+        self.supervised = self._follower = ContainerFollower(self._engine, name, self._assignment, run, is_ours=is_ours)
+
+    def locate(self, wait: Wait) -> None:
+        if not wait(lambda: self._follower.is_measured or self._follower.has_ended, in_seconds(_FOUND_S)):
+            raise NotFound(f"has no container to measure: {self._engine} neither started it nor gave its figures")
+
+    def describe_crash(self) -> str | None:
+        command = self._command
+        return command.ending if command.has_ended and command.exit_code not in self._plan.exit_codes else None
+
+    def describe_early_end(self) -> str:
+        return f"{self._command.ending} before the workload was done"
+
+    def _ask(self, question: Callable[[], _Answer], wait: Wait) -> _Answer:
+        """Without being deaf to signals meanwhile. Raises Broken."""
+        try:
+            answers = self._waiter.result_of(lambda: [question()])
+        except EngineError as error:
+            remedy = f"Check that `{self._engine} info` works for this user, or name another with `engine:`"
+            raise Broken(f"{self._plan.name} needs {self._engine}: {error}. {remedy}.") from None
+        wait(lambda: answers, NEVER)
+        assert answers is not None
+        return answers[0]
+
+    def _is_engine_here(self, wait: Wait) -> bool:
+        known = self._assignment.workspace.engines_here
+        if self._engine not in known:
+            known[self._engine] = self._ask(lambda: is_on_this_machine(self._engine), wait)
+        return known[self._engine]
+
+    def _run_showing(self, doing: str, launch: Launch, wait: Wait) -> None:
+        """A command that may take long. Its latest line is shown as the progress. Raises Broken."""
+        workspace = self._assignment.workspace
+        with workspace.busy(doing) as show:
+            command = AuxiliaryCommand(launch, self._waiter.wake, lambda data: show(_latest_line(data)))
+            try:
+                wait(lambda: command.has_ended, NEVER)
+            finally:
+                command.close()
+        if command.exit_code != 0:
+            raise Broken(f"{self._plan.name} failed while {doing}: {last_words(command.output) or command.ending}.")
+
+
+def _latest_line(data: bytes) -> str:
+    return "".join(data.decode("utf-8", "replace").strip().splitlines()[-1:])
+
+
+class WatchedContainer(InContainer):
+    @staticmethod
+    def fits(plan: ProcessPlan) -> bool:
+        return isinstance(plan.container, RunningContainer)
+
+    def start(self, launch: Launch) -> None:
+        assert isinstance(self._plan.container, RunningContainer)
+        self._follow(self._plan.container.id, is_ours=False)
+        self.supervised = None  # so that nothing signals it, or waits for its end
+
+    @property
+    def _command(self) -> ContainerFollower:
+        return self._follower
+
+    def describe_crash(self) -> str | None:
+        """One that is removed when it ends leaves no exit code."""
+        return None if self._follower.exit_code is None and self._assignment.is_gone() else super().describe_crash()
+
+    def ask_to_stop(self) -> None:
+        self._follower.close()
+
+    def await_stop(self, deadline: float) -> list[str]:
+        return []

@@ -1,0 +1,1 @@
+"""`host:`: commands on another machine, through an agent that is sent over ssh and installs nothing."""
