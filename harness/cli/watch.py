@@ -63,12 +63,10 @@ def command(
 
     if sum([bool(argv), pid is not None, container is not None]) != 1:
         raise click.UsageError(
-            "Give either --pid PID, --container NAME or -- COMMAND, as in: harness watch -- ./server"
+            "Give either --pid PID or -- COMMAND or --container NAME, as in: harness watch -- ./server"
         )
     if diagnose and not argv:
-        raise click.UsageError(
-            "--diagnose runs the program a second time, so it needs -- COMMAND."
-        )
+        raise click.UsageError("--diagnose runs the program a second time, so it needs -- COMMAND.")
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
     options = WatchOptions(
         checks, interval_s, parsed("--duration", parse_positive_duration, duration), out, heap, load, diagnose
@@ -80,11 +78,7 @@ def command(
 
     def announce(folder: Path) -> None:
         if not argv:
-            say(
-                [
-                    f"Watching {plan.name} ({pid or 'container'}). Ctrl-C ends the recording, and leaves it running."
-                ]
-            )
+            say([f"Watching {plan.name} ({pid or 'container'}). Ctrl-C ends the recording, and leaves it running."])
         elif sys.stderr.isatty():
             say([f"Recording into {folder}. Ctrl-C ends the command, and judges it."])
 

@@ -24,7 +24,9 @@ class Steps:
 
     @property
     def lost_a_supervisor(self) -> bool:
-        return any(isinstance(each.started, Supervised) and each.started.is_orphaned for each in self._commands.values())
+        return any(
+            isinstance(each.started, Supervised) and each.started.is_orphaned for each in self._commands.values()
+        )
 
     def run(
         self,

@@ -137,7 +137,7 @@ class Recorder:
         if self._relayed:
             self.memory_limit = self._relayed.figures.memory_limit
             return "{},{}".format(*self._relayed.figures.machine_memory_and_swap or ("", ""))
-        if elapsed_s < _LIMIT_SETTLED_S and tree.members:
+        if elapsed_s < _LIMIT_SETTLED_S and isinstance(tree, ProcTree):
             self.memory_limit = ControlGroup(next(iter(tree.members)).pid).memory_limit()
         return "{},{}".format(*memory_and_swap_in_use())
 

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -15,18 +16,29 @@ from harness.model.names import file_name
 from harness.model.places import OwnContainer
 from harness.model.plan import ProcessPlan, StepPlan, WorkloadPlan
 from harness.model.template import Command
+from harness.sampler.sources.source import Query
 from harness.targets.accounts import account_of
 from harness.targets.hosts.link import Link
+from harness.targets.hosts.query import RemoteQuery
 from harness.targets.secrets import Secrets, secrets_among
 from harness.targets.supervised import Launch
 from harness.targets.waiting import Waiter
 
 _MOST_ARTIFACTS = 200
+_REAPED_S = 0.5
 
 
 class Held(Protocol):
     def close(self) -> list[str]:
         """Returns notes for the report."""
+
+
+class _Session(subprocess.Popen[bytes]):
+    def kill(self) -> None:
+        with suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            self.wait(_REAPED_S)
 
 
 class Workspace:
@@ -137,10 +149,12 @@ class Workspace:
         cwd = Path(own_cwd) if link else self.plan.folder / own_cwd
         return Launch(command.argv(values), cwd, env, account=account, place=link)
 
-    def spawn(self, command: Command, process: ProcessPlan) -> subprocess.Popen[bytes]:
+    def spawn(self, command: Command, process: ProcessPlan) -> Query:
         """For a command that runs so often that a supervisor for it would cost more than it does. Raises OSError."""
         launch = self.launch(command, process)
-        return subprocess.Popen(
+        if launch.place:
+            return RemoteQuery(launch, launch.place)
+        return _Session(
             launch.argv,
             cwd=launch.cwd,
             env=launch.env,

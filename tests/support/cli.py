@@ -14,7 +14,7 @@ import psutil
 import yaml
 
 HARNESS = [sys.executable, "-m", "harness"]
-PATIENCE_S = 90
+PATIENCE_S = int(os.environ.get("HARNESS_TESTS_PATIENCE", 90))  # more for an emulated machine
 
 
 def harness(*arguments, cwd=None, env=None, **options):

@@ -23,7 +23,7 @@ class Hosts:
 
     @property
     def env(self):
-        """With it, `ssh` is the real one with our config, and the harness adds its own options as it does for a user."""
+        """With it, `ssh` is the real one with our config, and the harness adds its options as for a user."""
         return {"PATH": f"{self.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -39,7 +39,9 @@ def oldest_python():
 def prepare(folder):
     for name in ("host", "user", "other"):
         subprocess.run([require("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-    (folder / "known_hosts").write_text(f"known {(folder / 'host.pub').read_text()}changed {(folder / 'other.pub').read_text()}")
+    (folder / "known_hosts").write_text(
+        f"known {(folder / 'host.pub').read_text()}changed {(folder / 'other.pub').read_text()}"
+    )
     (folder / "bin").mkdir()
     (folder / "bin/ssh").write_text(f'#!/bin/sh\nexec {require("ssh")} -F {shlex.quote(str(folder / "config"))} "$@"\n')
     (folder / "bin/ssh").chmod(0o755)

@@ -1,11 +1,14 @@
 import csv
 import json
+import os
+import subprocess
 from statistics import mean
 
 import pytest
 
-from tests.support.cli import harness
-from tests.support.systems import assert_sound, run_system
+from tests.support.cli import HARNESS, harness
+from tests.support.hosts import in_namespaces
+from tests.support.systems import LONGEST_S, SYSTEMS, assert_sound, run_system
 
 pytestmark = pytest.mark.systems
 
@@ -53,3 +56,22 @@ def test_its_own_memory_logs_agree_with_our_rss(run, tmp_path, workload, name):
     assert theirs["count"] == rounds
     assert theirs["mean"] == pytest.approx(mean(ours), rel=0.02)
     assert theirs["max"] == pytest.approx(max(ours), rel=0.03)
+
+
+def test_vars_spread_the_federation_over_three_machines(tmp_path):
+    settings = ["rounds=40", "aggregator_host=node1", "aggregator_address=10.99.0.1", "collaborator_2_host=node2"]
+    argv = [*HARNESS, "run", SYSTEMS / "openfl/scenario.yaml", *(f"--set={each}" for each in settings)]
+    (tmp_path / "ssh").mkdir()
+    with in_namespaces(tmp_path / "ssh") as network:
+        env = os.environ | network.hosts.env
+        subprocess.run([*network.home, *argv, "--out", tmp_path / "out"], env=env, timeout=LONGEST_S, check=True)
+
+    healthy, control = json.loads((tmp_path / "out/result.json").read_text())["workloads"]
+    assert (healthy["rounds"], control["status"]) == (40, "pass")
+    assert [each["machine"] and each["machine"]["host"] for each in control["processes"]] == [
+        "machine1",
+        None,
+        "machine2",
+    ]
+    assert [each["status"] == "fail" for each in control["processes"]] == [False, True, True]
+    assert "federation/artifacts/node2/collaborator-2_memory_usage.txt" in healthy["artifacts"]

@@ -10,6 +10,13 @@ def hosts(tmp_path_factory):
         yield running
 
 
+@pytest.fixture
+def ssh(hosts, monkeypatch):
+    monkeypatch.setenv("PATH", hosts.env["PATH"])
+    monkeypatch.delenv("HARNESS_SSH", raising=False)
+    return hosts
+
+
 @pytest.fixture(params=ENGINES)
 def engine(request):
     """A test must leave it as it was."""

@@ -9,9 +9,10 @@ import pytest
 import yaml
 
 from harness.targets.kinds import TARGETS
-from tests.support.cli import LOOSE, Run, harness, is_alive, run, wait_for
+from tests.support.cli import LOOSE, Run, harness, is_alive, wait_for
 from tests.support.containers import IMAGE, ask, inventory, require_engine
 from tests.support.hosts import running
+from tests.support.observing import observe
 
 # It holds 30 MB in a child, works a little, and does what its variables say.
 PROGRAM = dedent("""
@@ -23,10 +24,10 @@ PROGRAM = dedent("""
     child.stdout.readline()
     signal.signal(signal.SIGINT, lambda *_: sys.exit(print("was asked to stop", flush=True)))
     print("ready with", os.environ["WORD"], flush=True)
-    for turn in range(1, 3000):
+    for turn in range(1, 30_000):
         sum(range(20_000))
         time.sleep(0.04)
-        if turn % 10 == 0:
+        if turn % 5 == 0:
             print("round", flush=True)
         if turn == 20 and os.environ.get("EXIT"):
             sys.exit(int(os.environ["EXIT"]))
@@ -35,22 +36,23 @@ WORD = "a b; $(c) 'd\" `e`"
 
 
 def local(request, tmp_path, env):
-    return {"command": ["${{ python }}", "-S", "-c", PROGRAM], "env": env}, {}
+    return {"command": ["${{ python }}", "-S", "-c", PROGRAM], "env": env}
 
 
 def launcher(request, tmp_path, env):
     command = ["sh", "-c", '"$@"; exit', "sh", "${{ python }}", "-S", "-c", PROGRAM]
     pid_file = "${{ workdir }}/pid"
-    return {"command": command, "env": env | {"PID_FILE": pid_file}, "pid": {"file": pid_file}}, {}
+    return {"command": command, "env": env | {"PID_FILE": pid_file}, "pid": {"file": pid_file}}
 
 
 def remote(request, tmp_path, env):
-    return local(request, tmp_path, env)[0] | {"host": "node1"}, request.getfixturevalue("hosts").env
+    request.getfixturevalue("ssh")
+    return local(request, tmp_path, env) | {"host": "node1"}
 
 
 def container(engine):
     def place(request, tmp_path, env):
-        return local(request, tmp_path, env)[0] | {"container": {"image": IMAGE, "engine": require_engine(engine)}}, {}
+        return local(request, tmp_path, env) | {"container": {"image": IMAGE, "engine": require_engine(engine)}}
 
     return place
 
@@ -58,7 +60,7 @@ def container(engine):
 def compose(request, tmp_path, env):
     service = {"image": IMAGE, "command": ["python3", "-S", "-c", PROGRAM], "environment": list(env)}
     (tmp_path / "compose.yaml").write_text(yaml.safe_dump({"services": {"web": service}}))
-    return {"compose": {"file": "compose.yaml", "engine": require_engine("docker")}, "env": env}, {}
+    return {"compose": {"file": "compose.yaml", "engine": require_engine("docker")}, "env": env}
 
 
 def watched_process(stack):
@@ -103,6 +105,10 @@ def test_every_kind_is_covered():
     assert {each.id.partition("-")[0] for each in (*STARTED, *WATCHED)} == {kind.__name__ for kind in TARGETS}
 
 
+def name_of(keys):
+    return "server-web" if "compose" in keys else "server"
+
+
 def assert_whole_tree_was_measured(done):
     assert 30e6 < done.column("memory_bytes")[-1] < 60e6
     assert done.column("processes")[-1] == 2
@@ -113,13 +119,17 @@ def assert_whole_tree_was_measured(done):
 
 @pytest.mark.parametrize("place", STARTED)
 def test_it_is_measured_heard_and_stopped(place, request, tmp_path):
-    keys, env = place(request, tmp_path, {"WORD": WORD})
+    keys = place(request, tmp_path, {"WORD": WORD})
     server = {"name": "server", "ready": {"log": "ready with"}, "stop": {"signal": "INT"}, "checks": LOOSE, **keys}
+    client = {"name": "client", "command": "sleep 2", "checks": "off"}
 
-    done = run(tmp_path, {"servers": [server], "rounds": {"count": 4, "marker": "^round$"}}, env=env)
+    done = observe(
+        tmp_path,
+        {"servers": [server], "clients": [client], "rounds": {"count": 8, "marker": "^round$", "from": name_of(keys)}},
+    )
 
-    assert done.code == 0, done.output
-    assert done.workload["rounds"] == 4
+    assert done.workload["status"] == "pass", done.output
+    assert done.workload["rounds"] >= 8
     assert_whole_tree_was_measured(done)
     assert f"ready with {WORD}\n" in done.log()
     assert "was asked to stop" in done.log()
@@ -128,12 +138,12 @@ def test_it_is_measured_heard_and_stopped(place, request, tmp_path):
 
 @pytest.mark.parametrize("place", STARTED)
 def test_a_crash_is_an_error_with_its_exit_code_and_its_log(place, request, tmp_path):
-    keys, env = place(request, tmp_path, {"WORD": "x", "EXIT": "7"})
-    client = {"name": "client", "command": "sleep 80", "checks": "off"}
+    keys = place(request, tmp_path, {"WORD": "x", "EXIT": "7"})
+    client = {"name": "client", "command": "sleep 3600", "checks": "off"}
 
-    done = run(tmp_path, {"servers": [{"name": "server", "checks": LOOSE, **keys}], "clients": [client]}, env=env)
+    done = observe(tmp_path, {"servers": [{"name": "server", "checks": LOOSE, **keys}], "clients": [client]})
 
-    assert done.code == 3, done.output
+    assert done.workload["status"] == "error", done.output
     assert "ready with x" in done.process()["log_tail"]
     if "pid" not in keys:  # its end may be seen before its launcher's
         assert done.process()["exit_code"] == 7
@@ -148,6 +158,6 @@ def test_what_was_running_is_measured_and_left_running(place, tmp_path):
 
         done = harness("watch", *options, "--duration", duration, "--interval", "0.1s", "--out", tmp_path / "out")
 
-        assert done.returncode in (0, 4), done.stderr
+        assert done.returncode == 0, done.stderr
         assert_whole_tree_was_measured(Run(tmp_path / "out"))
         assert is_running()

@@ -1,19 +1,16 @@
 """The gauges that a scenario names: figures that a program gives of itself, on a page or through a command."""
 
-import os
 import re
-import signal
 import subprocess
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
 from harness.model.signals import Signal
 from harness.model.text import printable
 from harness.model.units import SIZE_UNITS
 from harness.model.work import Gauge
 from harness.sampler.metrics_page import MetricsPage, NotRead
-from harness.sampler.sources.source import Answer, Subject
+from harness.sampler.sources.source import Answer, Query, Subject
 from harness.sampler.tree import Notes, Reading, Tree
 
 _TIMEOUT_S = 10.0
@@ -35,7 +32,7 @@ class GaugeSource:
         self._unread = {gauge.name: "it did not answer in time" for gauge in gauges}
         self._began: float | None = None
         self._due = 0.0
-        self._command: subprocess.Popen[bytes] | None = None
+        self._command: Query | None = None
 
     @property
     def never_read(self) -> dict[str, str]:
@@ -67,8 +64,7 @@ class GaugeSource:
 
     def close(self) -> None:
         if (command := self._command) and command.returncode is None:
-            with suppress(OSError):
-                os.killpg(command.pid, signal.SIGKILL)
+            command.kill()
 
     def _note(self, gauges: Sequence[Gauge], why: NotRead) -> None:
         self._unread |= {gauge.name: str(why) for gauge in gauges if gauge.name in self._unread}
@@ -81,7 +77,6 @@ class GaugeSource:
                 output, errors = command.communicate(timeout=_TIMEOUT_S)
             except subprocess.TimeoutExpired:
                 self.close()
-                command.wait()
                 raise NotRead(f"`{gauge.command!r}` did not end within {_TIMEOUT_S:g} s") from None
         except OSError as error:
             raise NotRead(f"`{gauge.command!r}` could not be started ({error.strerror})") from None

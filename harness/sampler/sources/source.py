@@ -1,6 +1,5 @@
 """What the recorder asks of a source."""
 
-import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -11,6 +10,19 @@ from harness.model.template import Command
 from harness.sampler.tree import Notes, Reading, Tree
 
 
+class Query(Protocol):
+    """A short command that has been started."""
+
+    @property
+    def returncode(self) -> int | None: ...
+
+    def communicate(self, *, timeout: float) -> tuple[bytes, bytes]:
+        """Its output and its errors. Raises OSError or subprocess.TimeoutExpired."""
+
+    def kill(self) -> None:
+        """With all that it started."""
+
+
 @dataclass(frozen=True)
 class Subject:
     """The server or client for which a source is opened."""
@@ -18,8 +30,8 @@ class Subject:
     plan: ProcessPlan
     values: Mapping[str, str]  # for the slots of its templates
     restarts: bool = False  # it is run anew for each round
-    # Starts a command as the process's own would be, in a session of its own, with its output and errors piped.
-    spawn: Callable[[Command], subprocess.Popen[bytes]] = field(kw_only=True)
+    # Starts a command as the process's own would be.
+    spawn: Callable[[Command], Query] = field(kw_only=True)
 
 
 class Answer(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from openfl.component import Aggregator
 from openfl.interface.cli import entry
@@ -10,13 +11,15 @@ from openfl.transport import AggregatorGRPCServer
 serve = AggregatorGRPCServer.serve
 
 
-def serve_on_loopback(server):
-    server.uri = server.uri.replace("[::]", "127.0.0.1")
+def serve_on_one_address(server):
+    server.uri = server.uri.replace("[::]", os.environ["AGGREGATOR_ADDRESS"])
     serve(server)
 
 
-AggregatorGRPCServer.serve = serve_on_loopback
+AggregatorGRPCServer.serve = serve_on_one_address
 Aggregator._get_sleep_time = staticmethod(lambda: 1)  # an idle collaborator asks again after 1 s, not 10
 
 os.chdir(sys.argv.pop(1))
+with suppress(FileExistsError):  # so that OpenFL's own memory logs are kept with the run, from every host
+    os.symlink(os.environ["HARNESS_ARTIFACTS"], "logs")
 entry()

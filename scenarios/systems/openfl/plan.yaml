@@ -11,7 +11,7 @@ task_runner:
   template: federation.$runner
 network:
   defaults: plan/defaults/network.yaml
-  settings: {agg_addr: 127.0.0.1, agg_port: $port, use_tls: false, require_client_auth: false}
+  settings: {agg_addr: $address, agg_port: $port, use_tls: false, require_client_auth: false}
 assigner:
   template: openfl.component.RandomGroupedAssigner
   settings:

@@ -6,11 +6,11 @@ from pathlib import Path
 from string import Template
 
 folder, rounds, port, runner = sys.argv[1:]
-plan = Template(Path("plan.yaml").read_text()).substitute(rounds=rounds, port=port, runner=runner)
+address = os.environ["AGGREGATOR_ADDRESS"]
+plan = Template(Path("plan.yaml").read_text()).substitute(rounds=rounds, address=address, port=port, runner=runner)
 os.chdir(folder)
 for name in ("plan", "save", "local_state"):
     os.mkdir(name)
 Path("plan/plan.yaml").write_text(plan)
 Path("plan/cols.yaml").write_text("collaborators: [collaborator-1, collaborator-2]\n")
 Path("plan/data.yaml").write_text("collaborator-1,none\ncollaborator-2,none\n")
-os.symlink(os.environ["HARNESS_ARTIFACTS"], "logs")  # so that OpenFL's own memory logs are kept with the run

@@ -8,6 +8,12 @@ description: |
 vars:
   rounds: 150  # for a soak: --set rounds=5000
   control_rounds: 25
+  # Across hosts, as ssh names them. Empty is this machine.
+  aggregator_host: ""
+  collaborator_1_host: ""
+  collaborator_2_host: ""
+  aggregator_address: 127.0.0.1  # where it listens, without TLS, and where the collaborators find it
+  folder: .  # this folder, with its environment built, as the members' machines have it
 
 checks:
   memory: {growth: 150KB/round}
@@ -18,6 +24,7 @@ workloads:
     rounds: {count: "${{ vars.rounds }}", marker: &marker 'Saving round \d+', from: aggregator, timeout: 2m}
     abort_above: 2GiB
     env:
+      AGGREGATOR_ADDRESS: ${{ vars.aggregator_address }}
       OPENBLAS_NUM_THREADS: 1
       # Large buffers go straight back to the system. Otherwise glibc's arenas wander by 15 MB for hundreds of rounds.
       MALLOC_MMAP_THRESHOLD_: 131072
@@ -27,12 +34,19 @@ workloads:
       - &initialize .venv/bin/python fx.py ${{ workdir }} plan initialize
     servers:
       - name: aggregator
+        host: ${{ vars.aggregator_host }}
+        cwd: ${{ vars.folder }}
         command: .venv/bin/python fx.py ${{ workdir }} aggregator start
-        ready: {tcp: "${{ ports.aggregator }}", timeout: 2m}
+        ready: {tcp: "${{ vars.aggregator_address }}:${{ ports.aggregator }}", timeout: 2m}
     clients:
-      - name: collaborator
-        command: .venv/bin/python fx.py ${{ workdir }} collaborator start -n collaborator-${{ replica }}
-        replicas: 2
+      - name: collaborator-1
+        host: ${{ vars.collaborator_1_host }}
+        cwd: ${{ vars.folder }}
+        command: .venv/bin/python fx.py ${{ workdir }} collaborator start -n collaborator-1
+      - name: collaborator-2
+        host: ${{ vars.collaborator_2_host }}
+        cwd: ${{ vars.folder }}
+        command: .venv/bin/python fx.py ${{ workdir }} collaborator start -n collaborator-2
 
   - <<: *federation
     name: keeps-weights
