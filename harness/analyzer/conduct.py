@@ -10,9 +10,10 @@ from harness.analyzer.growth import sentences, tuning
 from harness.analyzer.growth.lives import Life, by_kind, replaced_among
 from harness.analyzer.series import Series, long_last_round, measured
 from harness.model.columns import MEMBER_AGE_S
+from harness.model.exhausted import Exhausted
 from harness.model.launchers import LAUNCHERS, PLUMBING
 from harness.model.recording import Recording
-from harness.model.signals import Exhausted, ServerPhase
+from harness.model.signals import ServerPhase
 from harness.model.status import Status
 from harness.model.units import format_duration, format_number, format_span, plural
 from harness.model.verdict import CheckResult

@@ -1,7 +1,7 @@
 """What can be measured about a process. Each signal is a row of data here, and no branch elsewhere."""
 
 from dataclasses import dataclass
-from enum import IntEnum, IntFlag
+from enum import IntEnum
 from typing import Literal
 
 from harness.model.frozen import Frozen
@@ -15,14 +15,6 @@ class ServerPhase(IntEnum):
     STARTING = 0
     READY = 1  # like all of its workload's servers
     LOADED = 2  # and the workload has clients
-
-
-class Exhausted(IntFlag):
-    """The resources of which a process has all that the kernel allows it."""
-
-    fds = 1
-    memory = 2  # its address space
-    mappings = 4
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
-from harness.model.signals import Exhausted
+from harness.model.exhausted import Exhausted
 from harness.sampler import procfs
 from harness.sampler.proc_member import ProcMember
 

@@ -1,14 +1,18 @@
 """`host:`, against a real sshd."""
 
+import ast
 import json
 import os
 import signal
 import subprocess
+import sys
 import time
+import zlib
 from pathlib import Path
 
 import pytest
 
+from harness.targets.hosts import bundle
 from tests.support.cli import HARNESS, LOOSE, PATIENCE_S, Run, is_alive, python, start, wait_for, write_scenario
 from tests.support.hosts import in_namespaces, oldest_python, running
 from tests.support.observing import observe
@@ -170,3 +174,13 @@ def test_a_cut_link_is_an_error_that_keeps_the_curve_and_ends_the_remote_tree(tm
     assert len(done.column("memory_bytes", "node1")) >= 10
     page = (done.folder / "index.html").read_text()
     assert "machine1:" in page and "machine2:" in page
+
+
+def test_what_is_sent_to_a_host_imports_with_the_standard_library_alone():
+    """A module that the agent needs must not come to import pydantic, NumPy or psutil."""
+    sources = json.loads(zlib.decompress(bundle.modules().partition(b"\n")[2]))
+    statements = (node for source in sources.values() for node in ast.parse(source).body)
+    imports = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    packages = {(getattr(node, "module", None) or node.names[0].name).partition(".")[0] for node in imports}
+
+    assert packages - sys.stdlib_module_names == {"harness"}

@@ -70,7 +70,7 @@ class HeapSource:
         self._no_hook = _ALREADY_RUNNING
         self._known: dict[int, _Identified] = {}
         self._members: dict[int, _MemberNow] = {}
-        self._afar: dict[int, _Known] = {}  # members on another host, whose ids mean nothing here
+        self._afar: dict[int, _Identified] = {}  # members on another host, whose ids mean nothing here
         self._memory = 0
         self._began: float | None = None
         self._due = self._latest = 0.0
@@ -135,7 +135,7 @@ class HeapSource:
             self._began = now
         if isinstance(tree, RelayedTree):
             self._afar = {
-                each.pid: _Known(None, Runtime(each.runtime) if each.runtime else None) for each in tree.members
+                each.pid: _Identified(None, Runtime(each.runtime) if each.runtime else None) for each in tree.members
             }
         # Taken here, so that they are of one moment with the tree's memory.
         since = max(now - _LASTING_S, self._began) if now - self._began >= _LASTING_S else None
