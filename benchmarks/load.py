@@ -5,7 +5,6 @@ Sections: speed, accuracy, smallest. They take about 20 minutes, and need nginx,
 
 import json
 import shutil
-import sys
 
 from growth import run_sections, table
 from programs import BUILD, PORT, SERVERS, built, node_project, python_with, run

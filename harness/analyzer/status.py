@@ -40,6 +40,8 @@ def settle(workload: WorkloadResult, scenario: Sequence[WorkloadResult] | None) 
     processes = [_without_answered(process, scopes) for process in workload.processes]
     if workload.rounds == 0 and not workload.aborted:
         processes = list(map(_as_start_up, processes))
+    if workload.ending is Ending.COMPLETED and not workload.control and (doubt := _ended_early(workload)):
+        processes = [_without_passes(process, doubt) for process in processes]
     unanswered = {each.name: error for each in processes if (error := _unanswered(each, scopes))}
     processes = [_with_status(each, each.name in unanswered, is_open=scenario is None) for each in processes]
     workload = workload.replace(processes=processes)
@@ -79,6 +81,14 @@ def _ended_early(workload: WorkloadResult) -> str | None:
     return (
         f"It ran for only {ran} of its duration of {planned}, because {ended} ended. "
         "Make the work last; or, if that is only a time limit, write it as `timeout`."
+    )
+
+
+def _without_passes(process: ProcessResult, doubt: str) -> ProcessResult:
+    """Or the history would take a run that was too short for a fix."""
+    changes = {"status": Status.INCONCLUSIVE, "message": doubt, "at_most": None, "detectable": None}
+    return process.replace(
+        checks=[each.replace(**changes) if each.status is Status.PASS else each for each in process.checks]
     )
 
 

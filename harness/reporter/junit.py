@@ -20,10 +20,10 @@ _Case = tuple[str, Status, str]  # name, outcome, text
 def junit(outline: Outline) -> bytes:
     run = outline.run
     root = Element("testsuites", name=one_line(run.name), time=f"{run.duration_s or 0:.3f}")
-    suites = [(w.name, w.duration_s, list(_cases(outline, w))) for w in outline.workloads]
+    suites = [(w.name, w.duration_s, list(_cases(outline, w)), _notes(w)) for w in outline.workloads]
     if run.status is Status.ERROR and (run.reason or not outline.problems):
-        suites.insert(0, ("(whole run)", None, [("run", Status.ERROR, run.reason or outline.headline)]))
-    for name, seconds, cases in suites:
+        suites.insert(0, ("(whole run)", None, [("run", Status.ERROR, run.reason or outline.headline)], ""))
+    for name, seconds, cases, notes in suites:
         timestamp = f"{run.started.astimezone(UTC):%Y-%m-%dT%H:%M:%S}"
         suite = SubElement(root, "testsuite", name=one_line(name), time=f"{seconds or 0:.3f}", timestamp=timestamp)
         # Jenkins splits a class name at its last dot.
@@ -39,10 +39,16 @@ def junit(outline: Outline) -> bytes:
             detail.text = displayable(text)
             if status in _TAGS:
                 detail.set("message", one_line(text.split("\n")[0]))
+        if notes:
+            SubElement(suite, "system-out").text = displayable(notes)
         _count(suite)
     _count(root)
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _notes(workload: WorkloadResult) -> str:
+    return "\n".join([*workload.notes, *(f"{each.name}: {note}" for each in workload.processes for note in each.notes)])
 
 
 def _cases(outline: Outline, workload: WorkloadResult) -> Iterator[_Case]:

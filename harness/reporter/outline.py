@@ -120,7 +120,8 @@ class Outline:
         """The checks that leave a workload inconclusive. A process that ran too briefly is told of once."""
         found = []
         for workload in (workload for workload in self.ran if workload.status is Status.INCONCLUSIVE):
-            if workload.reason:
+            said = {check.message for process in workload.processes for check in process.checks}
+            if workload.reason and workload.reason not in said:
                 found.append(Problem(workload.status, workload, workload.reason))
             for process in workload.processes:
                 alike: dict[str, list[CheckResult]] = {}

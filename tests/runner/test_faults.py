@@ -38,6 +38,7 @@ def test_replaced_workers_fail_with_the_number_of_lives(tmp_path):
     run = soak(tmp_path, "replaced_workers", "10s")
     lives = run.check("memory", "growth")["lives"]
     assert run.code == 1 and lives >= 2 and f"in {lives} lives" in run.output and "was replaced" in run.output
+    assert all("was replaced" in (run.folder / name).read_text() for name in ("index.html", "summary.md", "junit.xml"))
 
 
 def test_the_only_worker_dying_is_no_pass(tmp_path):
@@ -65,6 +66,7 @@ def test_a_load_that_misses_the_server_is_no_pass_and_is_warned_of(tmp_path):
 def test_a_soak_that_ends_early_does_not_pass(tmp_path, duration, status):
     run = cli.run(tmp_path, {"duration": duration, "clients": [cli.client()]})
     assert run.workload["status"] == status and "1 h" in run.workload["reason"] and run.workload["reason"] in run.output
+    assert run.check("memory", "peak")["status"] == "inconclusive"
 
 
 @pytest.mark.parametrize(
