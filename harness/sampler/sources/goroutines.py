@@ -11,6 +11,7 @@ from harness.sampler.tree import Notes, Reading, Tree
 
 _TIMEOUT_S = 10.0
 _CPU_SHARE = 0.02  # the program walks every goroutine's stack for each answer
+_MOST_S_A_GOROUTINE = 1e-5
 _SHORTEST_GAP_S = 0.4
 
 
@@ -37,7 +38,9 @@ class GoroutineSource:
                 self.notes = Notes({f"Its goroutines were not counted: {why}. {advice}": None})
             return Answer({})
         self._has_answered, self.notes = True, Notes()
-        self._budget.spend(now, max(time.monotonic() - began, _SHORTEST_GAP_S * _CPU_SHARE))
+        # On a busy machine most of the time that it took was spent waiting for a core.
+        cost_s = min(time.monotonic() - began, count * _MOST_S_A_GOROUTINE)
+        self._budget.spend(now, max(cost_s, _SHORTEST_GAP_S * _CPU_SHARE))
         return Answer({"goroutines": count})
 
     def close(self) -> None:
