@@ -148,7 +148,9 @@ class MemoryFindings:
         opening, grew = f"In {format_duration(self._span_s)} under {profiler}", self._grew
         what = "the live heap" if self._is_collected else "memory"
         found, by = max((self._in_stacks, "the stacks"), (self._in_holders, "the holders"))
-        if not found and self._is_collected and "heap" not in self._failed:
+        if not found and any(finding.kind == "class" for finding in self.findings):
+            text = f"{opening}, {what} grew by {format_size(grew)}."
+        elif not found and self._is_collected and "heap" not in self._failed:
             text = f"{opening}, nothing in the live heap kept rising. Look at native code: a library or an addon."
         elif not found and grew < _PLAIN_RISE_BYTES:
             text = f"{opening}, neither {what} nor any stack kept rising after warm-up."
