@@ -50,6 +50,10 @@ class ContainerFollower:
     def is_empty(self) -> bool:
         return self.has_ended
 
+    @property
+    def has_left_proc(self) -> bool:
+        return self._is_in_proc and not self._is_running()
+
     def survivors(self) -> list[str]:
         return [] if self.has_ended else [f"the container {self._name}"]
 
@@ -151,7 +155,7 @@ class ContainerFollower:
                 self._measure(tree)
             except ProcessLookupError:
                 if not self._is_in_proc and _is_same_life(self._inspect(), state):
-                    self._stats = EngineStats(self._engine, state.id, self._measure)
+                    self._stats = EngineStats(self._engine, state.id, self._restarts + 1, self._measure)
         self._state = state
 
     def _measure(self, tree: ContainerTree | RelayedTree) -> None:
@@ -179,11 +183,11 @@ class ContainerFollower:
             if not (self._client.has_ended or has_left):
                 self._pause(_REATTACH_S)
             elif not _is_same_life(state := self._inspect(), life):
-                deadline = time.monotonic() + _LAST_OUTPUT_S
-                while not self._client.has_ended and not state.is_running and time.monotonic() < deadline:
+                deadline = time.monotonic() + (_REATTACH_S if state.is_running else _LAST_OUTPUT_S)
+                while not self._client.has_ended and time.monotonic() < deadline:
                     self._pause(_POLL_S)
                 return state
-            elif self._client.has_ended and self._is_still_there():
+            elif self._client.has_ended and not self.has_left_proc:
                 has_log = has_log and (self._client.exit_code == 0 or bool(self._kept))
                 self._client.close()
                 self._attach(["--tail", "0"] if has_log else None)
@@ -191,9 +195,6 @@ class ContainerFollower:
             else:
                 time.sleep(_POLL_S)
         return None
-
-    def _is_still_there(self) -> bool:
-        return not self._is_in_proc or self._is_running()
 
     def _await_restart(self, life: ContainerState, state: ContainerState) -> ContainerState | None:
         deadline = time.monotonic() + (0 if self._assignment.plan.role == "client" else _RESTART_S)

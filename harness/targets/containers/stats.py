@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.model.units import SIZE_UNITS
-from harness.sampler.relayed_tree import Figures, RelayedTree
+from harness.sampler.relayed_tree import Figures, RelayedMember, RelayedTree
 from harness.sampler.tree import Reading
 from harness.targets.supervised import Launch, Supervised
 
@@ -18,7 +18,7 @@ _STALE_AFTER_S = 3.0
 _DIGITS = 4  # that both engines print
 
 
-def note(engine: str) -> str:
+def _note(engine: str) -> str:
     return (
         f"/proc on this machine does not show this container, so its figures are those of `{engine} stats`. They "
         "include active page cache, so file access can look like growth. Its processes, descriptors and live heap "
@@ -27,11 +27,11 @@ def note(engine: str) -> str:
 
 
 class EngineStats:
-    def __init__(self, engine: str, container_id: str, on_tree: Callable[[RelayedTree], None]) -> None:
+    def __init__(self, engine: str, container_id: str, life: int, on_tree: Callable[[RelayedTree], None]) -> None:
         """`on_tree` is called with the first figures. Raises OSError."""
         self.tree: RelayedTree | None = None
         self.step_bytes = 0.0  # of the coarsest figure
-        self._engine, self._on_tree = engine, on_tree
+        self._engine, self._life, self._on_tree = engine, life, on_tree
         self._open_line = b""
         self._cpu_s, self._peak, self._latest = 0.0, 0, time.monotonic()
         pace = ["--interval", "1", "--no-reset"] if engine == "podman" else []
@@ -51,13 +51,19 @@ class EngineStats:
             figures = Figures(
                 Reading(memory, memory, None, int(tasks), self._peak),
                 self._cpu_s,
+                # As one member, so that its lives can be told apart.
+                [
+                    RelayedMember(
+                        self._life, f"container ({self._life})", "container", None, memory, memory, None, int(tasks)
+                    )
+                ],
                 memory_limit=round(float(limit) * SIZE_UNITS[limit_unit.lower()]) or None,
             )
             if self.tree:
                 self.tree.update(figures)
             else:
                 self.tree = RelayedTree(figures, _STALE_AFTER_S)
-                self.tree.notes.add(note(self._engine))
+                self.tree.notes.add(_note(self._engine))
                 self._on_tree(self.tree)
 
     def close(self) -> None:

@@ -90,7 +90,7 @@ class WatchedContainer(InContainer):
 
     def describe_crash(self) -> str | None:
         """One that is removed when it ends leaves no exit code."""
-        return None if self._follower.exit_code is None and self._assignment.is_gone() else super().describe_crash()
+        return None if self._follower.exit_code is None and self._follower.has_left_proc else super().describe_crash()
 
     def ask_to_stop(self) -> None:
         self._follower.close()
