@@ -34,7 +34,7 @@ class ContainerFollower:
     def __init__(self, engine: str, name: str, assignment: Assignment, run: Launch | None, *, is_ours: bool) -> None:
         """`run` starts it, unless it has been started. Raises OSError."""
         self.exit_code: int | None = None
-        self.has_ended = self.was_asked_to_stop = self.is_measured = False
+        self.has_ended = self.was_asked_to_stop = self.is_measured = self.is_being_signalled = False
         self.ending = ""
         self._engine, self._name, self._assignment, self._is_ours = engine, name, assignment, is_ours
         self._changed, self._is_closed = threading.Event(), False
@@ -60,6 +60,7 @@ class ContainerFollower:
     def signal(self, number: int, to: Recipients) -> None:
         self.was_asked_to_stop |= self._is_running()
         if number and self._is_ours and not self.has_ended:
+            self.is_being_signalled = True
             threading.Thread(target=self._send, args=[number], name="container", daemon=True).start()
 
     def close(self) -> None:
@@ -79,6 +80,8 @@ class ContainerFollower:
             time.sleep(_POLL_S)
         with suppress(EngineError):  # it has ended meanwhile
             ask(self._engine, "kill", "--signal", signal_name(number), self._name)
+        self.is_being_signalled = False
+        self._assignment.workspace.waiter.wake()
 
     def _would_be_dropped(self, number: int) -> bool:
         """A signal that would end any other process does nothing to the first of a container."""

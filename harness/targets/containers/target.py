@@ -1,5 +1,6 @@
 """What the three kinds of container have in common as targets, and the kind that is only watched."""
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,9 +13,9 @@ from harness.targets.endings import Broken
 from harness.targets.local import Local
 from harness.targets.supervised import Launch
 from harness.targets.target import NotFound
-from harness.targets.waiting import NEVER, Wait, in_seconds
+from harness.targets.waiting import NEVER, STOPPED_AFTER_SIGNAL_S, Wait, in_seconds
 
-_FOUND_S = 300.0
+_FOUND_S, _ENGINE_S = 300.0, 60.0
 _Answer = TypeVar("_Answer")
 
 
@@ -39,6 +40,20 @@ class InContainer(Local):
 
     def describe_early_end(self) -> str:
         return f"{self._command.ending} before the workload was done"
+
+    def _await_or_kill(self, deadline: float) -> list[str]:
+        """The grace is the program's. What a slow engine takes, to signal it and to tell of its end, is added."""
+        follower, began = self._follower, time.monotonic()
+        self._await_engine(lambda: follower.has_ended or not follower.is_being_signalled)
+        notes = super()._await_or_kill(deadline + time.monotonic() - began)
+        self._await_engine(lambda: follower.has_ended)
+        return notes
+
+    def _await_engine(self, condition: Callable[[], bool]) -> None:
+        self._waiter.wait(condition, in_seconds(_ENGINE_S), after_signal_s=STOPPED_AFTER_SIGNAL_S)
+
+    def _has_stopped(self) -> bool:
+        return self._follower.has_ended or self._follower.has_left_proc
 
     def _ask(self, question: Callable[[], _Answer], wait: Wait) -> _Answer:
         """Without being deaf to signals meanwhile. Raises Broken."""
