@@ -21,9 +21,12 @@ import memray
 from programs import BUILD, Program, chosen, collected, memlab, others, run
 
 SNAPSHOTS = """
-[0.25, 0.55, 0.85].forEach((share, number) => setTimeout(
-  () => require('v8').writeHeapSnapshot(`${process.env.FOLDER}/${number}.heapsnapshot`),
-  share * process.env.MS).unref());
+(function snapshot(number) {
+  setTimeout(() => {
+    require('v8').writeHeapSnapshot(`${process.env.FOLDER}/${number}.heapsnapshot`);
+    number < 2 ? snapshot(number + 1) : process.exit();
+  }, 0.28 * process.env.MS);
+})(0);
 """
 
 
@@ -51,8 +54,9 @@ def memrays_rank(program: Program, client: dict, folder: Path, guilty: dict) -> 
     return lines.index(line) + 1 if line in lines else None
 
 
-def memlabs_rank(program: Program, client: dict, folder: Path, seconds: int) -> int | None:
+def memlabs_rank(program: Program, folder: Path, seconds: int) -> int | None:
     """That of the first retainer trace that has the last name of the holder."""
+    (client,) = program.workload(True, 4 * seconds)["clients"]  # it is ended after the last snapshot
     (folder / "snapshots.js").write_text(SNAPSHOTS)
     env = {**os.environ, "FOLDER": str(folder), "MS": str(seconds * 1000)}
     node, *words = client["command"]
@@ -60,7 +64,7 @@ def memlabs_rank(program: Program, client: dict, folder: Path, seconds: int) -> 
     files = [folder / f"{number}.heapsnapshot" for number in range(3)]
     options = [word for pair in zip(("--baseline", "--target", "--final"), files, strict=True) for word in pair]
     command = ["node", memlab(), "find-leaks", "--trace-all-objects", "--work-dir", folder / "memlab", *options]
-    report = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    report = subprocess.run(command, capture_output=True, text=True, timeout=300).stderr
     (folder / "memlab.txt").write_text(report)
     for file in files:
         file.unlink(missing_ok=True)
@@ -84,7 +88,7 @@ def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, 
         if program.runtime == "python" and ranks["harness"]:
             ranks["memray"] = memrays_rank(program, subject, folder, findings[ranks["harness"] - 1])
         elif program.runtime == "node":
-            ranks["memlab"] = memlabs_rank(program, subject, folder, options.seconds)
+            ranks["memlab"] = memlabs_rank(program, folder, options.seconds)
     peer = next((f"{tool} {rank or 'none'}" for tool, rank in ranks.items() if tool != "harness"), "")
     first = findings[0]["message"] if findings else f"none; the verdict was {process['status']}"
     return f"{program.name + star:26}{ranks['harness'] or '-':>4}  {peer:13}{first}", ranks
