@@ -63,7 +63,7 @@ def test_a_history_gives_the_same_series_and_takes_another_run(stored):
 def test_a_leak_can_be_worse_than_in_a_run_that_an_earlier_release_stored(stored):
     result = load_result(stored / "run")
     worker = result.workloads[0].processes[0]
-    rates = ("value", "rate_per_second", "rate_per_round")
+    rates = ("value", "rate_per_second", "rate_per_round", "rate_per_request")
     checks = [
         each.replace(**{key: 10 * getattr(each, key) for key in rates if getattr(each, key)}) for each in worker.checks
     ]
