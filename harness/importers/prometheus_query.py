@@ -1,5 +1,6 @@
 """What is deployed, as recordings: one for each life of each series that a query matches."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,7 +21,10 @@ _LATE_SHARE, _LATE_S = 0.1, 15 * MINUTE  # of the time asked for: the samples en
 # Without start times: a process that loses this share at once, after living so long, was restarted. Collectors and
 # allocators give memory back far more often.
 _FALL, _SHORTEST_LIFE_S = 0.25, HOUR
-_PLACES = ("instance", "pod")
+_PLACES = ("id", "pod", "instance")  # the narrowest first
+_OF_CADVISOR = re.compile(r"(?<![A-Za-z\d_])container_(?:memory|threads|file_desc|sockets|processes)")
+
+_Starts = Sequence[tuple[Labels, Floats]]
 
 
 def read_query(
@@ -32,11 +36,14 @@ def read_query(
         lack = f"{server.url} has no samples of {quoted(query, 200)} in the last {format_duration(end - start)}"
         raise HarnessError(f"{lack}, so nothing was tested. Check the metric's name and its labels.")
     # cAdvisor's instance is the kubelet, whose own restarts are not those of the containers.
-    metric = "container_start_time_seconds" if "container_" in query else "process_start_time_seconds"
-    starts = server.starts(metric, start, end)
-    # A container that has an id gets a new one, and so a new series, when it is restarted.
-    is_blind = not starts and not all("id" in each.labels for each in found) and not server.has(metric, start, end)
-    lives = [life for each in found for life in _lives(each, _falls(each) if is_blind else _restarts(each, starts))]
+    metric = "container_start_time_seconds" if _OF_CADVISOR.search(query) else "process_start_time_seconds"
+    starts = _starts(server, metric, found, start, end)
+    restarts = [_restarts(each, starts) for each in found]
+    lives = [
+        life
+        for each, cuts in zip(found, restarts, strict=True)
+        for life in _lives(each, _falls(each) if cuts is None else cuts)
+    ]
     lasting = [life for life in lives if np.isfinite(life.values).sum() >= _FEWEST_SAMPLES] or lives
     contents = recordings_of(lasting, hints, server.url, query)
     first, last = min(each.times[0] for each in found), max(each.times[-1] for each in found)
@@ -49,17 +56,37 @@ def read_query(
         )
     if end - last > max(_LATE_SHARE * (end - start), _LATE_S):
         notes.append(f"The last sample is {format_duration(end - last)} old, so this says nothing of what runs now.")
-    if is_blind:
+    if blind := sum(cuts is None for cuts in restarts):
         notes.append(
-            f"The server has no {metric}, so a fall of {_FALL:.0%} after an hour or more is taken for a restart. "
-            "Other restarts that keep their labels cannot be seen, and may hide a leak."
+            f"For {blind:,} of {len(found):,} series, no {metric} tells of restarts, so a fall of {_FALL:.0%} after an "
+            "hour or more is taken for one. Other restarts that keep their labels cannot be seen, and may hide a leak."
         )
     return replace(contents, reading=reading), notes
 
 
-def _restarts(series: TimeSeries, starts: Sequence[tuple[Labels, Floats]]) -> Rows:
-    own = [times for labels, times in starts if _is_of(series.labels, labels)]
-    return np.unique(np.searchsorted(series.times, np.concatenate([np.empty(0), *own])))
+def _starts(server: PrometheusServer, metric: str, found: Sequence[TimeSeries], start: float, end: float) -> _Starts:
+    places: dict[str, set[str]] = {}
+    for labels in (each.labels for each in found if not _is_one_life(each.labels)):
+        if place := next((key for key in _PLACES if key in labels), None):
+            places.setdefault(place, set()).add(labels[place])
+    return [each for key, values in places.items() for each in server.starts(metric, key, sorted(values), start, end)]
+
+
+def _is_one_life(labels: Labels) -> bool:
+    """Kubernetes restarts a container by making another, with a new id and so a new series."""
+    return "id" in labels and ("pod" in labels or "kubepods" in labels["id"])
+
+
+def _restarts(series: TimeSeries, starts: _Starts) -> Rows | None:
+    """None when the start times cannot tell."""
+    if _is_one_life(series.labels):
+        return np.empty(0, np.intp)
+    if not (own := [(labels, times) for labels, times in starts if _is_of(series.labels, labels)]):
+        return None
+    cuts = np.unique(np.searchsorted(series.times, np.concatenate([times for _, times in own])))
+    # Docker restarts a container under its old id, and cAdvisor gives the time of its creation as that of its start.
+    is_dockers = any("id" in labels and not _is_one_life(labels) for labels, _ in own)
+    return None if is_dockers and not cuts.any() else cuts
 
 
 def _falls(series: TimeSeries) -> Rows:

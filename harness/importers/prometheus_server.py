@@ -1,15 +1,15 @@
 """Asks a Prometheus server for the raw samples of a query, and for the restarts among them."""
 
 import gzip
-import ipaddress
 import json
 import math
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http.client import HTTPException
+from ssl import SSLCertVerificationError
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
@@ -20,6 +20,7 @@ import numpy as np
 from harness.importers.prometheus import Labels, TimeSeries
 from harness.importers.source import quoted
 from harness.model.errors import HarnessError, InputError
+from harness.model.network import is_loopback
 from harness.model.recording import Floats
 from harness.model.units import HOUR, MINUTE
 
@@ -34,6 +35,7 @@ _SELECTOR = re.compile(
 )
 # How long after its start a process may first be scraped, and still be seen to have started.
 _SLOWEST_START_S = HOUR
+_VALUES_A_REQUEST = 40  # proxies refuse an address of over 8 KB
 
 _Answer = list[dict[str, Any]]
 
@@ -60,20 +62,28 @@ class PrometheusServer:
         self.url = url.rstrip("/").removesuffix("/api/v1")
         self.warnings: dict[str, None] = {}
         self._authorization = _authorization()
-        self._opener = build_opener(ProxyHandler({} if _is_loopback(parts.hostname or "") else None))
+        self._opener = build_opener(ProxyHandler({} if is_loopback(parts.hostname or "") else None))
 
     def series(self, query: str, start: float, end: float) -> list[TimeSeries]:
         """Raw for a selector. An expression has no raw samples, so the server evaluates it step by step."""
         return _joined(self._pieces(query, start, end, None if is_selector(query) else step_for(end - start)))
 
-    def starts(self, metric: str, start: float, end: float) -> list[tuple[Labels, Floats]]:
-        """For each series of a metric such as process_start_time_seconds, its values that lie in that time."""
-        recent = _joined(self._pieces(f"{metric} > time() - {_SLOWEST_START_S}", start, end, step_for(end - start)))
-        return [(each.labels, np.unique(each.values)) for each in recent]
+    def starts(
+        self, metric: str, label: str, values: Sequence[str], start: float, end: float
+    ) -> list[tuple[Labels, Floats]]:
+        """The series of a metric such as process_start_time_seconds that have one of these values for the label.
 
-    def has(self, metric: str, start: float, end: float) -> bool:
-        asked = {"match[]": metric, "start": start, "end": end}
-        return metric in self._get("label/__name__/values", asked)
+        Each comes with the starts that lie in that time, if any. A whole cluster's would be over our limits.
+        """
+        found: list[tuple[Labels, Floats]] = []
+        for first in range(0, len(values), _VALUES_A_REQUEST):
+            either = "|".join(map(re.escape, values[first : first + _VALUES_A_REQUEST]))
+            selector = f"{metric}{{{label}=~{json.dumps(either, ensure_ascii=False)}}}"
+            if known := self._get("series", {"match[]": selector, "start": start, "end": end}):
+                recent = self._pieces(f"{selector} > time() - {_SLOWEST_START_S}", start, end, step_for(end - start))
+                found += [(labels, np.empty(0)) for labels in known]
+                found += [(each.labels, np.unique(each.values)) for each in _joined(recent)]
+        return found
 
     def _pieces(self, query: str, start: float, end: float, step: int | None) -> Iterator[_Answer]:
         length = float(_FIRST_PIECE_S)
@@ -113,6 +123,10 @@ class PrometheusServer:
             raise self._refusal(error) from None
         except (OSError, HTTPException, EOFError) as error:
             cause = getattr(error, "reason", error)
+            if isinstance(cause, SSLCertVerificationError):
+                remedy = "If a private authority signed it, set SSL_CERT_FILE to that authority's certificate."
+                why = cause.verify_message.rstrip(".")
+                raise HarnessError(f"The certificate of {self.url} is not trusted ({why}). {remedy}") from None
             raise HarnessError(f"Cannot talk to {self.url}: {getattr(cause, 'strerror', None) or cause}.") from None
         except (ValueError, KeyError, AttributeError):
             raise HarnessError(f"{self.url} does not answer as Prometheus does. Is it a page for logging in?") from None
@@ -153,12 +167,6 @@ def _authorization() -> str | None:
         return f"Bearer {token}"
     login = os.fsencode(f"{user.strip()}:" + password.rstrip("\r\n"))
     return f"Basic {b64encode(login).decode()}" if user else None
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _joined(pieces: Iterator[_Answer]) -> list[TimeSeries]:

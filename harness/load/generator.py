@@ -1,7 +1,6 @@
 """Sends the requests of an order, at its rate, and counts the answers."""
 
 import asyncio
-import ipaddress
 import os
 import random
 import time
@@ -14,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from harness.load.messages import KEY, N, Order, OrderedRequest, Tally
+from harness.model.network import is_loopback
 
 _TALLY_S = 0.1
 # After a pause, no more than this much of the missed requests is made up for.
@@ -25,14 +25,6 @@ _HOPELESS_COUNT, _HOPELESS_S, _HOPELESS_AT_FIRST_S = 3, 10.0, 2.0
 _MOST_FAILURES = 20
 _EXCERPT_BYTES = 120
 _AS_WRITTEN = "%/:?=&#@+,;$!*'()[]~"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 class _Sender:

@@ -2,9 +2,15 @@
 
 import json
 import socket
+import ssl
+import threading
 import time
+from base64 import b64encode
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.request import Request, urlopen
 
 import pytest
+import trustme
 
 from tests.support.invoke import invoke
 from tests.support.mail import mail_server
@@ -14,6 +20,7 @@ HOUR, DAY = 3600, 86400
 NOW = int(time.time())
 TIMES = range(NOW - 3 * DAY, NOW, 120)
 RSS = "process_resident_memory_bytes"
+IN_DOCKER, IN_A_POD = '{id="/docker/4f2a",name="till",instance="host:8080"}', '{pod="db.eu-0",container="db"}'
 
 
 def started(moment):
@@ -37,6 +44,17 @@ def samples():
         series = f'container_memory_working_set_bytes{{namespace="shop",pod="cart-{suffix}",container="app"}}'
         times = [each for each in TIMES if (each - TIMES[0]) // DAY == day]
         yield from ((series, each, 3e8 + 5e6 / HOUR * (each - times[0])) for each in times)
+    yield from restarted_daily('app_memory_bytes{instance="tells-no-start:80"}')
+    yield from restarted_daily(f"container_memory_usage_bytes{IN_DOCKER}")
+    yield from restarted_daily(f"container_memory_usage_bytes{IN_A_POD}", leak=1e6)
+    yield from ((f"container_start_time_seconds{IN_DOCKER}", each, TIMES[0] - 20) for each in TIMES)  # its creation
+    yield from ((f"container_start_time_seconds{IN_A_POD}", each, started(each) - 20) for each in TIMES)
+    for number in range(1100):  # the rest of the cluster
+        yield f'container_start_time_seconds{{pod="job-{number}"}}', TIMES[5], TIMES[4]
+
+
+def restarted_daily(series, leak=5e6):
+    return ((series, each, 2e8 + leak * (each - started(each)) / HOUR) for each in TIMES)
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +114,20 @@ def test_without_start_times_a_daily_fall_is_a_restart_and_a_frequent_one_is_not
     assert found == {"restarted": ("fail", 3), "collected": ("pass", 1)}
 
 
+@pytest.mark.parametrize(
+    ("query", "is_guessed"),
+    [
+        ("app_memory_bytes", True),  # though the server has the start times of other processes
+        (f"container_memory_usage_bytes{IN_DOCKER}", True),
+        (f"container_memory_usage_bytes{IN_A_POD}", False),  # among more starts than a query may give
+    ],
+)
+def test_restarts_are_found_for_each_series_by_what_is_known_of_it(analyze, query, is_guessed):
+    code, result = analyze(query)
+    assert (code, len(result["workloads"][0]["processes"])) == (1, 3)
+    assert any("is taken for one" in note for note in result["notes"]) == is_guessed
+
+
 def test_an_expression_is_read_step_by_step(analyze):
     code, result = analyze(f'max by (instance) ({RSS}{{job="api"}})', "--since", "30h")
     assert (code, len(result["workloads"][0]["processes"])) == (1, 4)
@@ -118,6 +150,35 @@ def test_a_refused_login_and_a_server_that_is_down_are_errors(analyze, monkeypat
         unused.bind(("127.0.0.1", 0))
         code, result = analyze(RSS, at=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (code, "Connection refused" in result["reason"]) == (3, True)
+
+
+def test_a_gateway_with_a_private_certificate_and_a_bearer_token(analyze, url, tmp_path, monkeypatch):
+    """Prometheus itself knows no tokens."""
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] != "Bearer a.b-c":
+                return self.send_error(403)
+            login = {"Authorization": "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode()}
+            with urlopen(Request(url + self.path.removeprefix("/tenant"), headers=login)) as answer:
+                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answer.read())
+
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        gateway.socket = context.wrap_socket(gateway.socket, server_side=True)
+        threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+
+        def ask():
+            return analyze("app_memory_bytes", "--since", "5h", at=f"https://127.0.0.1:{gateway.server_port}/tenant/")
+
+        assert "set SSL_CERT_FILE" in ask()[1]["reason"]
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        assert "answered 403" in ask()[1]["reason"]
+        monkeypatch.setenv("HARNESS_PROMETHEUS_TOKEN", "a.b-c\n")
+        assert ask()[1]["status"] == "fail"
+        gateway.shutdown()
 
 
 def test_credentials_in_the_address_are_refused_and_not_repeated(analyze, url):
