@@ -67,7 +67,8 @@ def verdicts_of(run: RunResult) -> Iterator[Verdict]:
 
 def figures_of(run: RunResult) -> Iterator[Figure]:
     for workload in filter(_ran_whole, run.workloads):
-        for process in workload.processes:
+        # Our own client holds more connections when the server is slower, which says nothing of the user's memory.
+        for process in (each for each in workload.processes if not each.is_http_client):
             for resource in (*RESOURCES, *(key for key, stats in process.stats.items() if stats.unit)):
                 if stats := process.stats.get(resource):
                     checks = {check.rule: check for check in process.checks if check.resource == resource}

@@ -116,6 +116,7 @@ class ProcessRecord(Frozen):
     log_tail: str | None = None  # set when it broke
     axis: Axis = "second"
     restarts_each_round: bool = False
+    is_http_client: bool = False  # the harness's own, which is no part of what is tested
     kind: str | None = None  # of a file's series: what its replicas and successors share
     began: float | None = None  # of a file's series: its first sample, on the clock that those of its kind share
     rounding_bytes: float | None = None  # the step of its sizes, where that is coarse

@@ -227,6 +227,7 @@ class ManagedProcess:
             log=relative(self._stem.with_suffix(".log")) if log else None,
             log_tail=log.tail() if log and self.error else None,
             restarts_each_round=self._restarts_each_round,
+            is_http_client=plan.http is not None,
             rounding_bytes=where.rounding_bytes if where.rounding_bytes > SIGNALS["memory"].floor else None,
             host=plan.host and self._workspace.secrets.redact(plan.host),
             machine=where.machine,

@@ -59,6 +59,15 @@ def test_a_peak_counts_by_itself(compare):
     assert done.code == 1 and "102 MB to 300 MB (+194%)" in done.out
 
 
+@pytest.mark.parametrize(("is_http_client", "code"), [(True, 0), (False, 1)])
+def test_the_harness_s_own_client_is_not_compared(compare, is_http_client, code):
+    def with_client(level):
+        client = process("load", level=level).replace(role="client", checks=[], is_http_client=is_http_client)
+        return run(workload(processes=[process(), client]))
+
+    assert compare(with_client(20 * MB), with_client(40 * MB)).code == code
+
+
 def test_a_control_counts_only_by_its_outcome(compare):
     assert "control was missed" in compare(run(control()), run(control(caught=False))).out
 
