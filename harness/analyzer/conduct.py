@@ -121,7 +121,9 @@ def _idle(recording: Recording) -> Objection | None:
         # It may have work of its own that costs little, so only a process that does nothing at all is told of.
         is_asleep = _stall(cpu, _ASLEEP_SHARE * 1e6) >= _MOST_OF_THE_RUN * np.ptp(cpu.position)
         return (
-            Objection(Weight.NOTE, f"It was idle ({share}), so this says little of it at work.") if is_asleep else None
+            Objection(Weight.NOTE, f"It was idle ({share}), so this run says little about its memory under load.")
+            if is_asleep
+            else None
         )
     remedy = "Check that the load reaches it and goes on to the end; or, if it is only a bystander, set `checks: off`"
     return Objection(Weight.DOUBT, f"It did next to no work while its clients ran: {share}. {remedy}.")
@@ -170,7 +172,7 @@ def at_its_limit(recording: Recording, check: CheckResult) -> CheckResult:
     if is_at_limit[0] or np.mean(is_at_limit[-len(is_at_limit) // _LAST_PART :]) < _MOST_OF_THE_RUN:
         return check
     when = format_span(float(flags.position[is_at_limit.argmax()]), recording.axis)
-    message = f"It ran out of {_LIMITS[flag]} at {when}, and stayed there. Only that limit keeps the curve level."
+    message = f"It ran out of {_LIMITS[flag]} at {when}, and stayed there. The curve is level only for that reason."
     return check.replace(status=Status.FAIL, message=message, decided_by="exhausted", at_most=None, detectable=None)
 
 

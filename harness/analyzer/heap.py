@@ -80,7 +80,7 @@ def _from_two_curves(whole: CheckResult, recording: Recording, rule: Rule, judge
         return whole
     if heap.status is Status.PASS:
         return outside.replace(message=f"The live heap is level. {outside.message}")
-    message = "Memory rose, which may be only the runtime's heap expanding. The live heap cannot tell yet."
+    message = "Memory rose, which may be only the runtime enlarging its heap. The live heap cannot tell yet."
     return whole.replace(status=Status.INCONCLUSIVE, message=message, run_for=heap.run_for, limit_reached_in_s=None)
 
 
@@ -97,7 +97,8 @@ def _check_outside(recording: Recording, rule: Rule, judge: Judge) -> CheckResul
     gained = max(floors[-1] - floors[len(floors) // 4], 0)
     if _rises_steadily(floors) or gained > _PERHAPS_THE_RUNTIMES_BYTES:
         is_sure = check.status is Status.FAIL
-        return check.saying("It is native memory: buffers, a library's or an addon's.") if is_sure else check
+        advice = "This is native memory, so look at buffers, native libraries and addons."
+        return check.saying(advice) if is_sure else check
     highest = max(check.interval[1], 0)
     rose = f"Memory outside the heap rose by {format_size(gained)}"
     check = check.replace(limit_reached_in_s=None, decided_by="runtime")
@@ -116,7 +117,7 @@ def _rises_steadily(floors: np.ndarray) -> bool:
 
 
 def _expanded(heap: CheckResult, outside: CheckResult) -> CheckResult:
-    message = "Memory rose only as the runtime took more room: its live heap passes, and so does the memory outside it."
+    message = "Memory rose only because the runtime enlarged its heap: the live heap and the memory outside it pass."
     check = outside.replace(message=message, decided_by="runtime", detectable=None, at_most=None)
     if heap.at_most is None or outside.at_most is None or heap.per is None or heap.per != outside.per:
         return check
@@ -142,7 +143,7 @@ def _covers(series: Series, recording: Recording) -> bool:
 
 def _without_vouching(check: CheckResult) -> CheckResult:
     if check.status is not Status.PASS:
-        return check.saying("Its live heap was not seen, so this may be only the runtime taking more room.")
+        return check.saying("Its live heap was not seen, so this may be only the runtime enlarging its heap.")
     message = (
         "Resident memory passes, but this cannot vouch for the heap: the live heap was not seen, "
         "and a leak can hide in room that the runtime already has."

@@ -27,7 +27,7 @@ class _Commands(click.Group):
 def cli() -> None:
     """Test long-running programs for memory growth: does it grow, why, and since when.
 
-    Start with `harness init`, or try a single program with `harness watch -- COMMAND`.
+    Try one server with `harness watch --load URL -- COMMAND`. Then `harness init` writes a scenario for CI.
 
     \b
     Exit codes:

@@ -30,7 +30,7 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str | None) 
 @only_option
 @set_option
 @click.option("--strict", is_flag=True, help="Exit 3 when a verdict is inconclusive.")
-@click.option("--diagnose", is_flag=True, help="Run each failed workload again under a profiler, to find the line.")
+@click.option("--diagnose", is_flag=True, help="Run each failed workload again, to find what keeps the memory.")
 @known_option
 @history_option
 @baseline_option

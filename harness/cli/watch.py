@@ -22,13 +22,14 @@ if TYPE_CHECKING:
 @click.option(
     "--duration",
     metavar="T",
-    help="Stop after this long. Default: at its end; with --load, 1m to 3m.",
+    help="Stop after this long. Default: when the process ends; with --load, after 1m to 3m.",
 )
 @click.option(
     "--heap",
     type=click.Choice(["auto", "on", "off"]),
     default="auto",
-    help="Measure the live heap of a JVM or Node, or with on of Python too. Default: auto, but not when attached.",
+    help="Whether to measure the live heap. The default, auto, does so for a JVM or Node that COMMAND starts; "
+    "on also does for Python, and for a JVM that is running already.",
 )
 @click.option("--diagnose", is_flag=True, help="If it fails, run the command again to find what keeps the memory.")
 @check_options

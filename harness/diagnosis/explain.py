@@ -38,7 +38,7 @@ def explain(process: ProcessResult, seen: Observations, clean: Callable[[str], s
         from_outside = [each for each in findings if each.resource == resource]
         findings = _in_place_of(resource, findings, [*(_cleaned(each, clean) for each in lines), *from_outside])
         if not lines:
-            sentences.append(f"No line was found for its {SIGNALS[resource].label}: native code may make them.")
+            sentences.append(f"No line was found for its {SIGNALS[resource].label}: they may come from native code.")
         elif from_outside:
             sentences.append(f"From outside, in the run that was judged: {from_outside[0].message}")
     message = " ".join(sentences) or f"It was run again under {profiler}."

@@ -46,7 +46,7 @@ def _opening(holder: Holder, owner: str | None) -> str:
     contents = f" ({', '.join(holder.contents)})" if holder.contents else ""
     if holder.keeping is Keeping.INSTANCES:
         title = f"{holder.path}, a class{whose}" if whose else holder.path
-        return f"{plural(holder.entries, 'more instance')} of {title}, with {size} in themselves."
+        return f"{plural(holder.entries, 'more instance')} of {title}, which take {size} without what they refer to."
     if holder.keeping is Keeping.CYCLE:
         return f"Reference cycles that only the garbage collector frees gained {size}{contents}."
     entries = f"{plural(holder.entries, 'entry', 'entries')} and " if holder.entries else ""

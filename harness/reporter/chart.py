@@ -76,7 +76,8 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
         name = capitalized(signal.label if key == signal.key else f"open files matching {key.removeprefix(OPEN_FILES)}")
         for member in (*recording.members, *recording.heaps):
             if key in member.series and (own := [check for check in checks if check.member == member.name]):
-                charts.append(_chart(f"{name} of {member.name}", member, key, own, None, columns))
+                what = "Private memory" if key == "memory" else name
+                charts.append(_chart(f"{what} of {member.name}", member, key, own, None, columns))
         stats = process.stats.get(key)
         whole = [check for check in checks if check.member is None]
         charts.append(_chart(name, recording, key, whole, stats.warmup_end if stats else None, columns))

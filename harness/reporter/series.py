@@ -27,10 +27,10 @@ def print_series(series: list[tuple[int, list[_Run]]]) -> None:
         out.table(
             ("Started (UTC)", "Commit", "Verdict", "What failed"), [(*_when(run), *_outcome(run)) for run in shown]
         )
-        for (workload, process, resource), rows in _figures(shown).items():
+        for (workload, process, label), rows in _figures(shown).items():
             out.line()
-            out.line(one_line(f"{workload} / {process}: {resource}"))
-            out.table(("Started (UTC)", "Commit", "Verdict", "Level", "Peak", "Rate", "Unlike the last"), rows)
+            out.line(one_line(f"{workload} / {process}: {label}"))
+            out.table(("Started (UTC)", "Commit", "Verdict", "Level", "Peak", "Growth", "Unlike the last run"), rows)
         out.line()
 
 
@@ -54,12 +54,15 @@ def _figures(runs: list[_Run]) -> dict[tuple[str, str, str], list[tuple[str, ...
     for run in runs:
         for figure in run["figures"]:
             found[figure["workload"], figure["process"], figure["resource"]].append((run, figure))
-    return {
-        key: [_row(*entry, *entries[-1]) for entry in entries]
-        for key, entries in found.items()
-        if signal_of(key[2], entries[-1][1]["unit"]).unit == "bytes"
-        or len({(figure["level"], figure["status"]) for _, figure in entries}) > 1
-    }
+    tables = {}
+    for (workload, process, resource), entries in found.items():
+        signal = signal_of(resource, entries[-1][1]["unit"])
+        states = {(figure["level"], figure["status"]) for _, figure in entries}
+        if signal.unit == "bytes" or len(states) > 1 or entries[-1][1]["status"] == "fail":
+            tables[workload, process, signal.noun if signal.kind == "gauge" else signal.label] = [
+                _row(*entry, *entries[-1]) for entry in entries
+            ]
+    return tables
 
 
 def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[str, Any]) -> tuple[str, ...]:

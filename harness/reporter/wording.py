@@ -29,7 +29,7 @@ _FIGURE_MEANINGS = (
     "Memory is the level after warm-up.",
     "",
     "Max - mean is the difference between mean and maximum, beside its limit.",
-    'Growth "under" a rate means that none was found, and that whatever this run could not see is slower.',
+    'Growth "under" a rate means that none was found, and that any leak this run missed is slower than that.',
 )
 
 

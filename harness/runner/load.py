@@ -20,7 +20,7 @@ from harness.targets.workspace import Workspace
 
 _RATE_REACHED = 0.9
 _SHORTEST_RATE_S = 1.0
-_REMEDY = "Check the URL and the server's log; `status:` names the statuses to expect"
+_REMEDY = "Check the URL and the server's log. In a scenario, `status:` names the statuses to expect"
 _BARE = "\uf8f5"  # around a JSON value that is to lose its quotes
 _JSON_WORD = re.compile(rf"-?(0|[1-9]\d*|[{N}{KEY}])(\.\d+)?([eE][-+]?\d+)?|true|false|null")
 

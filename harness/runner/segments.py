@@ -31,7 +31,8 @@ def describe_left_segments(before: set[str]) -> list[str]:
     largest = sorted(sizes, key=lambda path: -sizes[path])[:_MOST_NAMED]
     return [
         f"{plural(len(sizes), 'shared-memory segment')} ({format_size(sum(sizes.values()))}) appeared during this "
-        f"workload and outlived it: {', '.join(largest)}{', ...' * (len(sizes) > _MOST_NAMED)}. None was deleted."
+        f"workload and outlived it: {', '.join(largest)}{', ...' * (len(sizes) > _MOST_NAMED)}. "
+        "Another program on this machine may have made them, so none was deleted."
     ]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness.pipeline.history import add_to_history
 from tests.support.invoke import invoke
-from tests.support.results import commit, run, workload
+from tests.support.results import commit, process, run, workload
 
 
 @pytest.fixture
@@ -22,6 +22,14 @@ def test_it_prints_the_series_oldest_first_and_marks_unlike_runs(file):
         "2026-12-01 02:17 000000000000 PASS 100 MB 102 MB 0 B an hour other settings",
         "2026-12-02 02:17 000100010001 FAIL 100 MB 142 MB 240 MB an hour",
     ]
+
+
+def test_a_count_that_has_only_ever_failed_is_printed_by_its_name_in_the_reports(tmp_path):
+    server = process(status="fail")
+    checks = [check.replace(resource="fds") for check in server.checks]
+    server = server.replace(checks=checks, stats={"fds": server.stats["memory"]})
+    add_to_history(run(workload(status="fail", processes=[server])), tmp_path / "history.sqlite")
+    assert "serve / server: descriptors" in invoke("history", tmp_path / "history.sqlite").out
 
 
 def test_json_has_every_figure_in_bytes(file):

@@ -63,7 +63,7 @@ def test_the_member_that_grows_gets_its_own_plot_first():
     members = tuple(Recording(name, tree.position, tree.series) for name in ("idle (4710)", "worker (4711)"))
     charts = charts_of(server, Recording("server", tree.position, tree.series, members=members), 400)
     assert [(chart.title, "fit" in strokes(chart)) for chart in charts] == [
-        ("Memory of worker (4711)", True),
+        ("Private memory of worker (4711)", True),
         ("Memory", False),
     ]
 

@@ -44,7 +44,7 @@ class _Speaker:
             return f"No sustained growth of {rule.signal.label}."
         found = f"No sustained growth of {rule.signal.label}: at most {self._rates(judged.at_most)}."
         if rule.limit and rule.per and judged.at_most > rule.limit * judged.lengths[rule.per]:
-            return f"{found} Only a longer run can hold it to the limit of {self._limit}."
+            return f"{found} Only a longer run can show that it is within the limit of {self._limit}."
         return found
 
     def _doubt(self) -> str:
@@ -52,14 +52,14 @@ class _Speaker:
         if estimate.decided_by == "holes":
             return f"{subject} may be growing, but too much of the run is missing to tell a step from a leak."
         if estimate.decided_by == "lives":
-            return self._grows() + (" But too few of the lives agree." if self._judged.lives else "")
+            return self._grows() + (" But too few of the lives show that rise." if self._judged.lives else "")
         if estimate.decided_by == "matters":
             return f"{self._grows()} That is a clear rise, but so far too small a part of the whole to fail."
         if estimate.shape is Shape.SLOWING:
             until = "in each life" if self._judged.lives else "in the run"
             return f"{subject} rose until late {until} but is slowing, so it may be a cache that is still filling."
         if estimate.shape is Shape.GROWING:
-            return f"{self._grows()} That is too close to the limit of {self._limit} to call."
+            return f"{self._grows()} That is too close to the limit of {self._limit} to pass or fail."
         rates = self._rates(estimate.rate)
         return f"{subject} may be growing, by about {rates}, but the rise is not clear of the curve's own swings."
 
@@ -71,7 +71,8 @@ class _Speaker:
         gained = self._rule.signal.amount(round(estimate.rate * (1 - estimate.start)))
         grows = f"{self._subject()} grows by {self._rates(estimate.rate)}{interval}: {gained} in the last {tail}"
         if judged.lives:
-            return f"{grows} of each life, in {plural(judged.lives, 'life', 'lives')}. Replacing it hides the growth."
+            lives = plural(judged.lives, "life", "lives")
+            return f"{grows} of each life, in {lives}. The total hides this, because each is replaced in its turn."
         return f"{grows}."
 
     def _subject(self) -> str:
@@ -100,7 +101,7 @@ def too_short(curve: Curve, axis: Axis, run_for: float | None) -> str:
 
 
 def run_longer(length: float, unit: Axis, *, of_each_life: bool) -> str:
-    return f"{'Let each live' if of_each_life else 'Run'} for {format_span(length, unit)} to tell."
+    return f"{'Let each process live' if of_each_life else 'Run'} for {format_span(length, unit)} to tell."
 
 
 def running_out(rule: Rule, what: str, amount: float, seconds: float) -> str:

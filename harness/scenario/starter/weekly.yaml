@@ -22,7 +22,7 @@ workloads:
         # Your server goes here. Commands run in this file's folder.
         command: ${{ python }} example_server.py --port ${{ ports.api }}
         ready: {http: "http://127.0.0.1:${{ ports.api }}/ready"}
-        # Growth of memory, descriptors and threads is checked without being asked for.
+        # Growth of memory, descriptors, threads and processes is checked by default.
         checks:
           memory: {mean_max: 50MB}
     clients:
