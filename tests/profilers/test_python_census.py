@@ -147,3 +147,24 @@ def test_runs_none_of_the_programs_code_in_the_copy(tmp_path):
     assert "shop.KEPT" in holders_of(tmp_path, code)
     assert list(tmp_path.glob("ran-*")) == []
     assert (tmp_path / "log").read_text() == ""
+
+
+def test_an_audit_hook_goes_on_in_the_program_and_is_not_called_in_the_copy(tmp_path):
+    holders = holders_of(
+        tmp_path,
+        """
+        import os, sys
+        KEPT, OWN = [], os.getpid()
+
+        def hook(event, arguments):
+            if os.getpid() != OWN:
+                os._exit(1)
+            if event == "shop.sold":
+                KEPT.append(bytes(2000))
+        sys.addaudithook(hook)
+
+        def work(number):
+            sys.audit("shop.sold")
+        """,
+    )
+    assert list(holders) == ["shop.KEPT"]

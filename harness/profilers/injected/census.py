@@ -17,10 +17,12 @@ from typing import Any
 _SIGALRM = 14
 _SWITCH_S = 0.5
 _LAST_DESCRIPTOR = 1 << 16
+_IN_THE_COPY: list[bool] = []
 
 
 def install(folder: str) -> None:
     mailbox, graph, cwd = import_module("_harness_mailbox"), import_module("_harness_object_graph"), os.getcwd()
+    _keep_audit_hooks_out_of_the_copy()
 
     def answer(question: dict[str, Any]) -> dict[str, Any]:
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
@@ -38,6 +40,20 @@ def install(folder: str) -> None:
     mailbox.serve(folder, answer)
 
 
+def _keep_audit_hooks_out_of_the_copy() -> None:
+    """Python cannot remove one, and the walk raises audit events."""
+    if add := getattr(sys, "addaudithook", None):
+
+        def addaudithook(hook: Any) -> None:
+            def unless_in_the_copy(event: str, arguments: tuple[Any, ...]) -> None:
+                if not _IN_THE_COPY:
+                    hook(event, arguments)
+
+            add(unless_in_the_copy)
+
+        sys.addaudithook = addaudithook
+
+
 def _take(libc: Any, graph: Any, path: bytes, longest_s: int, python: dict[str, Any]) -> None:
     dumps, no_signals = import_module("json").dumps, bytes(128)
     interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
@@ -51,6 +67,7 @@ def _take(libc: Any, graph: Any, path: bytes, longest_s: int, python: dict[str, 
     pid = libc.fork()
     if pid == 0:
         try:
+            _IN_THE_COPY.append(True)
             libc.signal(_SIGALRM, None)
             libc.sigprocmask(2, no_signals, None)
             libc.alarm(longest_s)
