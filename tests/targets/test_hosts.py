@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.targets.hosts import bundle
+from harness.targets.hosts import bundle, link
 from tests.support.cli import HARNESS, LOOSE, PATIENCE_S, Run, is_alive, python, start, wait_for, write_scenario
 from tests.support.hosts import in_namespaces, oldest_python, running
 from tests.support.observing import observe
@@ -174,6 +174,13 @@ def test_a_cut_link_is_an_error_that_keeps_the_curve_and_ends_the_remote_tree(tm
     assert len(done.column("memory_bytes", "node1")) >= 10
     page = (done.folder / "index.html").read_text()
     assert "machine1:" in page and "machine2:" in page
+
+
+def test_the_users_config_neither_replaces_our_command_nor_shares_our_connection(tmp_path):
+    (tmp_path / "config").write_text("ControlMaster auto\nRemoteCommand tmux\nRequestTTY force\n")
+    command = [require("ssh"), *link._SSH.split()[1:], "-G", "-F", tmp_path / "config", "127.0.0.1", "ours"]
+    settings = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert {"controlmaster false", "requesttty false", "batchmode yes"} <= set(settings)
 
 
 def test_what_is_sent_to_a_host_imports_with_the_standard_library_alone():

@@ -25,7 +25,8 @@ from harness.targets.supervised import Launch
 from harness.targets.waiting import TORN_DOWN_AFTER_SIGNAL_S, Wait, Waiter, in_seconds
 
 # A RemoteCommand in the user's config would take the place of ours. All else in it holds, host keys too.
-_SSH = "ssh -T -o BatchMode=yes -o RemoteCommand=none -o ServerAliveInterval=10"
+# It uses a shared connection that is there, but offers none: other sessions would end when we hang up.
+_SSH = "ssh -T -o BatchMode=yes -o RemoteCommand=none -o ControlMaster=no -o ServerAliveInterval=10"
 _LOGIN_S = 60.0
 _COLLECTING_S, _HANGING_UP_S = 300.0, 5.0
 
