@@ -24,6 +24,7 @@ _OPENING_S, _RETRY_S = 5.0, 0.05
 _HOPELESS_COUNT, _HOPELESS_S, _HOPELESS_AT_FIRST_S = 3, 10.0, 2.0
 _MOST_FAILURES = 20
 _EXCERPT_BYTES = 120
+_LONGEST_HEADER_BYTES = 1 << 18  # a Content-Security-Policy or a Link can be over aiohttp's own 8 KB
 _AS_WRITTEN = "%/:?=&#@+,;$!*'()[]~"
 
 
@@ -88,6 +89,7 @@ class Generator:
             timeout=aiohttp.ClientTimeout(total=order.timeout_s),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            max_field_size=_LONGEST_HEADER_BYTES,
             skip_auto_headers=["Accept-Encoding"],
             trust_env=not is_local,
         ) as session:
@@ -142,6 +144,11 @@ class Generator:
     def _describe(self, error: Exception, url: URL) -> str:
         if isinstance(error, TimeoutError):
             return f"got no answer within {self._order.timeout_s:g} s"
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            return f"did not trust the certificate of {url.host} ({why}); SSL_CERT_FILE names a private authority"
+        if isinstance(error, aiohttp.ClientSSLError):  # its errno is OpenSSL's, not the system's
+            return f"could not speak TLS with {url.host}:{url.port} ({error.strerror})"
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = os.strerror(error.errno) if error.errno and error.errno > 1 else str(error.os_error)
             return f"could not connect to {url.host}:{url.port} ({cause})"
