@@ -11,6 +11,7 @@ from typing import NamedTuple
 from harness.sampler import procfs
 from harness.sampler.procfs import PAGE, STAT_MINOR_FAULTS, STAT_RSS, STAT_STATE, STOPPED, stat_signature
 from harness.sampler.tree import program_name
+from harness.sampler.zgc import ZgcHeap
 
 # Reclaim and swapping change an idle process too, so it is read at least this often.
 _REFRESH_S = 10.0
@@ -87,6 +88,8 @@ class ProcMember:
         self._statm: bytes | None = None
         self._whole_read_at = now
         self._has_swap = False
+        self._zgc: ZgcHeap | None = None
+        self._shared_when_searched = 0
         self._files: _OpenFiles | None = None
         self._open_files: list[str] | None = None
         if len(_kept_open) < _MOST_KEPT_OPEN:
@@ -212,7 +215,8 @@ class ProcMember:
 
     def _take(self, memory: procfs.Memory, current: procfs.Stat) -> None:
         self.rss = memory.anonymous + memory.file + memory.shared
-        self.most_file = max(self.most_file, memory.file)
+        shared = self._shared_once(memory.shared) if memory.shared and current.name == b"java" else memory.shared
+        self.most_file = max(self.most_file, memory.file + memory.shared - shared)  # what the mark has too much
         if memory.high_water > self.rss:
             self._marks.note(self, memory.high_water, current.faults)
         held, self._has_swap = memory.anonymous + memory.swap, memory.swap > 0
@@ -220,7 +224,13 @@ class ProcMember:
             self.is_fork, self.private = False, self.held
         self.private = max(self.private + held - self.held, 0)
         self.own = max(self.own + held - self.held, 0) if self.is_fork else held
-        self.held, self.shared, self.faults, self.high_water = held, memory.shared, current.faults, memory.high_water
+        self.held, self.shared, self.faults, self.high_water = held, shared, current.faults, memory.high_water
+
+    def _shared_once(self, resident: int) -> int:
+        if self._zgc is None and resident > 2 * self._shared_when_searched:
+            self._shared_when_searched = resident
+            self._zgc = ZgcHeap() if ZgcHeap.is_mapped_again(self.folder) else None
+        return self._zgc.counted_once(self.folder, resident) if self._zgc else resident
 
     def _follow_a_living_thread(self) -> None:
         """A main thread that ended before the others looks like a zombie, though the process goes on."""

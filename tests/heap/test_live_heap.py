@@ -7,6 +7,10 @@ from textwrap import dedent
 
 import pytest
 
+from harness.runtimes.jvm import Jvm
+from harness.runtimes.mailbox import INJECTED, Mailbox
+from harness.runtimes.node import is_restricted
+from harness.sampler.sources.heap_meters import JvmMeter
 from tests.support import cli
 from tests.support.tools import require
 
@@ -112,6 +116,22 @@ def test_each_collector_gives_the_live_heap_and_the_memory_outside_it(tmp_path, 
     for name in commands:
         assert 0.3e6 < run.column("heap_bytes", name)[-1] < 10e6
         assert 1e6 < run.column("outside_heap_bytes", name)[-1] < 100e6 < run.column("memory_bytes", name)[-1]
+        assert run.column("peak_bytes", name)[-1] < 320e6  # ZGC may map its heap three times
+
+
+@pytest.mark.runtimes
+def test_shenandoah_is_spared_a_long_pause_and_a_jvm_needs_no_command_for_its_code_cache(classes, monkeypatch):
+    command = [require("java"), "-XX:+UseShenandoahGC", "-Xmx64m", "-cp", classes, "Shop", "healthy"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as jvm:
+        try:
+            jvm.stdout.readline()
+            assert "would pause it for too long" in JvmMeter(jvm.pid, longest_pause_s=1e-6).measure().why
+            told, real = JvmMeter(jvm.pid, 2).measure(), Jvm.command
+            # To this JVM the command is then unknown, as the real one is to Java 8.
+            monkeypatch.setattr(Jvm, "command", lambda it, line, **how: real(it, line.replace("codecache", "x"), **how))
+            assert JvmMeter(jvm.pid, 2).measure().outside == pytest.approx(told.outside, abs=1e6)
+        finally:
+            jvm.kill()
 
 
 def test_a_jvm_that_would_die_of_sigquit_or_refuses_costs_only_the_heap(tmp_path, classes):
@@ -178,12 +198,41 @@ def test_node_behind_npm_is_seen_unless_its_script_drops_the_hook(tmp_path):
     assert [check for check in run.process("dropped")["checks"] if check["resource"] == "heap"] == []
 
 
-def test_a_node_that_may_not_read_the_hook_runs_without_it(tmp_path):
+def permission_flag():
     usage = subprocess.run([require("node"), "--help"], capture_output=True, text=True).stdout
-    flag = "--experimental-permission" if "--experimental-permission " in usage.replace(",", " ") else "--permission"
+    return "--experimental-permission" if "--experimental-permission " in usage.replace(",", " ") else "--permission"
+
+
+def test_a_node_that_may_read_only_the_preloaded_file_starts(tmp_path):
+    """A recent Node allows that file without its being named."""
+    mailbox = Mailbox(tmp_path / "hook")
+    mailbox.hook_node(INJECTED / "live_heap.cjs")
+    options, _ = mailbox.prefixes["NODE_OPTIONS"]
+    command = [require("node"), permission_flag(), f"--allow-fs-read={options.split()[1]}", "-p", "6 * 7"]
+    assert subprocess.run(command, env={"NODE_OPTIONS": options}, capture_output=True, text=True).stdout == "42\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "expected"),
+    [
+        (["./start"], "#!/usr/bin/env -S node --permission\n", True),
+        (["sh", "-c", "cd . && ./start 80"], "#!/bin/sh\nexec node \\\n  --experimental-permission app.js\n", True),
+        (["./start"], "#!/bin/sh\nmkfolder --permission 700 x\nexec node app.js\n", False),
+        (["node", "--run", "serve"], "", True),
+        (["node", "x" * 5000], "", False),
+    ],
+)
+def test_the_permission_model_is_found_in_a_start_script(tmp_path, command, script, expected):
+    (tmp_path / "start").write_text(script)
+    (tmp_path / "package.json").write_text('{"scripts": {"serve": "node --permission app.js"}}')
+    assert is_restricted(command, tmp_path) == expected
+
+
+def test_a_node_that_may_not_read_the_hook_runs_without_it(tmp_path):
     (tmp_path / "shop.js").write_text(NODE + "shop()")
-    direct = [require("node"), flag, f"--allow-fs-read={tmp_path}/shop.js", f"{tmp_path}/shop.js"]
-    (tmp_path / "start.sh").write_text(f"exec {' '.join(direct)}\n")
+    direct = [require("node"), permission_flag(), f"--allow-fs-read={tmp_path}/shop.js", f"{tmp_path}/shop.js"]
+    (tmp_path / "inner.sh").write_text(f"exec {' '.join(direct)}\n")
+    (tmp_path / "start.sh").write_text("exec sh inner.sh\n")
     run = serve(tmp_path, 4, {"direct": {"command": direct}, "hidden": {"command": "sh start.sh"}}, "unseen_heap_bytes")
     assert "permission model" in notes(run, "direct")
     assert "was not seen" in notes(run, "hidden")

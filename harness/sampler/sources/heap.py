@@ -1,7 +1,5 @@
 """The live heaps of the JVMs, Nodes and Pythons in a tree, and the memory outside them."""
 
-import os
-import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +18,7 @@ from harness.model.signals import SIGNALS, Signal
 from harness.model.units import plural
 from harness.runtimes.detect import program_of, runtime_of
 from harness.runtimes.mailbox import INJECTED, Mailbox
+from harness.runtimes.node import is_restricted
 from harness.sampler import heap as python_heap
 from harness.sampler import procfs
 from harness.sampler.relayed_tree import RelayedTree
@@ -37,7 +36,6 @@ _FIRST_SEARCH_S, _LONGEST_SEARCH_GAP_S = 0.5, 5.0
 _WORTH_A_NOTE = 0.1  # of the readings
 _COLLECTED = (Runtime.JVM, Runtime.NODE)
 _ALREADY_RUNNING = Unseen("it was running already, so no hook could be loaded. Let the harness start it")
-_RESTRICTION = re.compile(r"--(experimental-)?permission(?![\w-])|--experimental-policy")
 
 
 class _MemberNow(NamedTuple):
@@ -81,7 +79,7 @@ class HeapSource:
 
     def hooked(self, env: Mapping[str, str], argv: Sequence[str], cwd: Path) -> Mapping[str, str]:
         """The environment to start the process with."""
-        if _restricts_node([*argv, env.get("NODE_OPTIONS", "")], cwd):
+        if is_restricted([*argv, env.get("NODE_OPTIONS", "")], cwd):
             self.do_without_hook("Node's permission model would refuse to load the hook")
         if self._held_back or self._no_hook is not _ALREADY_RUNNING:
             return env
@@ -217,14 +215,6 @@ def _cpu_ns(pids: Collection[int]) -> int:
         return sum(time.clock_gettime_ns(procfs.cpu_clock(pid)) for pid in pids)
     except OSError:
         return 0
-
-
-def _restricts_node(words: Sequence[str], cwd: Path) -> bool:
-    """As far as the command and npm's scripts tell."""
-    scripts = ""
-    if os.path.basename(words[0]) in ("npm", "yarn", "pnpm"):
-        scripts = procfs.read_or_empty(str(cwd / "package.json")).decode("latin-1")
-    return bool(_RESTRICTION.search(" ".join([*words, scripts])))
 
 
 def _why_not_forced(plan: ProcessPlan) -> Unseen | None:

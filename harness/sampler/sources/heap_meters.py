@@ -18,6 +18,7 @@ _ANSWER_S, _POLL_S = 1.0, 0.01
 _MOST_MISSED = 5  # questions in a row, after which a process's last answer no longer stands for it
 _RANGE = re.compile(r"\[0x(\w+),(?: ?0x\w+,)? ?0x(\w+)[\])]")
 _USED = re.compile(r"(?:heap|Gen|generation|DefNew|Tenured|ZHeap) .*?used (\d+)([KM])")
+_USED_BY_SHENANDOAH = re.compile(r"committed, (\d+)([BKMG]) used")
 _YOUNG = re.compile(r"young \((\d+)K\)|eden space (\d+)K, +(\d+)% used")
 _MAPPING = re.compile(
     rb"^([0-9a-f]+)-([0-9a-f]+) (\S{4}) \S+ \S+ \d+ *(.*)\n(?:.*\n)*?Rss: *(\d+).*\n(?:.*\n)*?Anonymous: *(\d+).*\n"
@@ -65,7 +66,7 @@ class JvmMeter:
         if self._last_pause_s + max(size - self._last_live, 0) * _PAUSE_S_PER_BYTE > self._longest_pause_s:
             return _too_large(size)
         if self._code is None:
-            self._code = _ranges(self._jvm.command("Compiler.codecache"))
+            self._code = _ranges(self._jvm.command("Compiler.codecache", may_fail=True))  # Java 8 lacks it
         clock = procfs.cpu_clock(self._jvm.pid)
         began, cpu_before = time.monotonic(), time.clock_gettime(clock)
         live = sum(instances.size for instances in self._jvm.histogram().values())
@@ -73,7 +74,8 @@ class JvmMeter:
         self._last_pause_s, self._last_live = min(pause_s, cpu_s), live  # the rest is time spent waiting for a core
         smaps = procfs.read(f"/proc/{self._jvm.pid}/smaps")
         is_shared, heap = b"/memfd:java_heap" in smaps, _ranges(layout)
-        outside = _bytes_outside(smaps, heap + self._code, with_segments=is_shared) if heap or is_shared else None
+        code = self._code or _generated_code(smaps)
+        outside = _bytes_outside(smaps, heap + code, with_segments=is_shared) if heap or is_shared else None
         return HeapReading(live, outside, cpu_s, pause_s, is_shared)
 
 
@@ -81,9 +83,15 @@ def _ranges(text: str) -> _Ranges:
     return [(int(start, 16), int(end, 16)) for start, end in _RANGE.findall(text)]
 
 
+def _generated_code(smaps: bytes) -> _Ranges:
+    found = re.findall(rb"^([0-9a-f]+)-([0-9a-f]+) rwxp \S+ \S+ 0 *$", smaps, re.MULTILINE)
+    return [(int(start, 16), int(end, 16)) for start, end in found]
+
+
 def _tenured_bytes(layout: str) -> float:
     """Most of what is young is garbage, which takes no time to collect."""
-    used = sum(int(amount) << (10 if unit == "K" else 20) for amount, unit in _USED.findall(layout))
+    amounts = _USED.findall(layout) or _USED_BY_SHENANDOAH.findall(layout)
+    used = sum(int(amount) << 10 * "BKMG".index(unit) for amount, unit in amounts)
     young_kib = sum(
         int(regions or 0) or int(eden or 0) * int(share or 0) / 100 for regions, eden, share in _YOUNG.findall(layout)
     )
