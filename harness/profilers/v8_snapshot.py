@@ -55,8 +55,10 @@ class HeapSnapshot:
         return self.strings[int(self._names[node])]
 
     def type_keys(self) -> NDArray[np.int64]:
-        """Equal for nodes of one type."""
-        return np.where(self.are("object", "closure", "native"), self._names + len(self._node_kinds), self._kinds)
+        """Equal for nodes of one type. A class and its instances have one name, and differ in their kind."""
+        names = np.where(self.are("object", "closure", "native"), self._names + 1, 0)
+        keys: NDArray[np.int64] = names * len(self._node_kinds) + self._kinds
+        return keys
 
     def type_name(self, node: int) -> str:
         kind, name = self.kind(node), self.name(node)
