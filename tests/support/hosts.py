@@ -62,6 +62,7 @@ def name_host(hosts, name, address, port, *, key="user", known_as="known"):
         "HostKeyAlias": known_as,
         "UserKnownHostsFile": hosts.folder / "known_hosts",
         "GlobalKnownHostsFile": "/dev/null",
+        "SendEnv": "TEST_*",
     }
     with (hosts.folder / "config").open("a") as config:
         config.write(f"Host {name}\n" + "".join(f"  {key} {value}\n" for key, value in settings.items()))
@@ -83,7 +84,7 @@ def sshd(hosts, address, port, prefix=()):
     config, log = folder / f"sshd-{address}-{port}", folder / f"sshd-{address}-{port}.log"
     config.write_text(
         f"ListenAddress {address}:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-        f"StrictModes no\nUsePAM no\nUseDNS no\nPermitUserRC no\n"
+        f"StrictModes no\nUsePAM no\nUseDNS no\nPermitUserRC no\nAcceptEnv TEST_*\n"
         f"SetEnv PATH={folder}/remote-bin:/usr/bin:/bin HOME={folder} ON_HOST={address}\n"
     )
     if os.geteuid() == 0:
