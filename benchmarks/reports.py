@@ -3,6 +3,7 @@
 Usage: python benchmarks/reports.py. It takes the first release from git, and needs the `bench` extra.
 """
 
+import compileall
 import json
 import os
 import resource
@@ -49,6 +50,8 @@ if __name__ == "__main__":
             ["git", "archive", FIRST_RELEASE, "harness"], cwd=ROOT, capture_output=True, check=True
         )
         subprocess.run(["tar", "-x", "-C", first], input=archive.stdout, check=True)
+        for source in (first, ROOT):  # as an installation does
+            compileall.compile_dir(Path(source, "harness"), quiet=1)
         write_run(Path(folder))
         cpu_s(first, folder)  # judges it
         then, now = np.min([[cpu_s(source, folder) for source in (first, ROOT)] for _ in range(4)], axis=0)

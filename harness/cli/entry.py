@@ -38,7 +38,10 @@ def main() -> None:
     gc.set_threshold(50_000)
     from harness.cli.main import main as run_command
 
-    run_command()
+    try:
+        run_command()
+    finally:
+        gc.freeze()  # or the interpreter would visit them all again as it ends
 
 
 def _text_stream(descriptor: int, was: Any) -> io.TextIOWrapper:

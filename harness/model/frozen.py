@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)  # most commands use few of them
 
     def replace(self, **changes: Any) -> Self:
         assert changes.keys() <= type(self).model_fields.keys(), changes.keys()

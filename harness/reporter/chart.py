@@ -252,13 +252,14 @@ def padded(low: float, high: float, least: float) -> Scale:
 def thin(position: Floats, values: Floats, x: Scale, y: Scale, columns: int) -> Points:
     """The lowest and the highest sample of each column, so that no spike is lost."""
     if len(values) > 2 * columns:
-        firsts = np.unique(np.searchsorted(position, np.linspace(x.low, x.high, columns + 1)[:-1]))
-        firsts = np.union1d(firsts[firsts < len(values)], 0)
-        sizes, chosen = np.diff(firsts, append=len(values)), [np.array([0, len(values) - 1])]
+        is_first = np.zeros(len(values) + 1, dtype=bool)
+        is_first[0] = is_first[np.searchsorted(position, x.low + np.arange(columns) * x.span / columns)] = True
+        firsts, keep = np.flatnonzero(is_first[:-1]), np.zeros(len(values), dtype=bool)
+        keep[0] = keep[-1] = True
+        sizes = np.diff(firsts, append=len(values))
         for extreme in (np.minimum, np.maximum):
             at = np.flatnonzero(values == np.repeat(extreme.reduceat(values, firsts), sizes))
-            chosen.append(at[np.searchsorted(at, firsts)])
-        keep = np.unique(np.concatenate(chosen))
+            keep[at[np.searchsorted(at, firsts)]] = True
         position, values = position[keep], values[keep]
     shares = ((each - scale.low) / (scale.high - scale.low) for each, scale in ((position, x), (values, y)))
     points = list(zip(*(each.tolist() for each in shares), strict=True))

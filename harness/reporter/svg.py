@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
+from operator import itemgetter
 
 from harness.model.history import Trend
 from harness.reporter.chart import Chart, Points
@@ -13,13 +15,10 @@ WIDTH, HEIGHT = 1000, 400
 def path(points: Points) -> str:
     """In whole relative steps, with level stretches joined, since a long suite has hundreds of plots."""
     grid = [(round(x * WIDTH), round((1 - y) * HEIGHT)) for x, y in points]
-    steps: list[list[int]] = []
-    for (x0, y0), (x1, y1) in pairwise(grid):
-        if steps and y1 == y0 and steps[-1][1] == 0:
-            steps[-1][0] += x1 - x0
-        else:
-            steps.append([x1 - x0, y1 - y0])
-    return f"M{grid[0][0]} {grid[0][1]}l" + " ".join(f"{dx} {dy}" for dx, dy in steps or [[0, 0]]).replace(" -", "-")
+    neighbours = zip(grid, grid[1:], grid[2:], strict=False)
+    corners = [at for before, at, after in neighbours if not before[1] == at[1] == after[1]]
+    steps = [f"{x1 - x0} {y1 - y0}" for (x0, y0), (x1, y1) in pairwise([grid[0], *corners, grid[-1]])]
+    return f"M{grid[0][0]} {grid[0][1]}l" + " ".join(steps).replace(" -", "-")
 
 
 def area(points: Points) -> str:
@@ -30,7 +29,7 @@ def outline(chart: Chart) -> Points:
     """The curve alone, centred, with the highest of each few points, for a thumbnail."""
     points = chart.strokes[-1].points
     size = len(points) // 100 + 1
-    kept = [max(points[start : start + size], key=lambda point: point[1]) for start in range(0, len(points), size)]
+    kept = [max(points[start : start + size], key=itemgetter(1)) for start in range(0, len(points), size)]
     heights = [max(y, 0) for _, y in kept]
     lift = 0.5 - (min(heights) + max(heights)) / 2
     return [(x, y + lift) for (x, _), y in zip(kept, heights, strict=True)]
@@ -48,6 +47,7 @@ def horizontals(positions: Iterable[float]) -> str:
     return "".join(f"M0 {round((1 - y) * HEIGHT)}h{WIDTH}" for y in positions)
 
 
+@lru_cache(maxsize=1024)  # most plots have their ticks in the same places
 def percent(share: float) -> str:
     return f"{round(share * 100, 1):g}%"
 

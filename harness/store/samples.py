@@ -4,7 +4,9 @@ import csv
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,10 +91,8 @@ def _read_columns(path: Path, without: Collection[str] = ()) -> dict[str, Floats
             lines = chunk[: chunk.rfind(b"\n") + 1].replace(b"\r", b"")
             if not lines.strip():
                 continue
-            filled = (b"\n" + lines).replace(b",,", b",nan,").replace(b",,", b",nan,")
-            filled = filled.replace(b",\n", b",nan\n").replace(b"\n,", b"\nnan,")
             try:
-                table = np.loadtxt(filled.decode("latin-1").split("\n"), delimiter=",", usecols=wanted, ndmin=2)
+                table = _parse(lines, wanted)
             except ValueError as error:
                 raise InputError(
                     f"{path}: not the samples that this run wrote ({error}). "
@@ -101,6 +101,15 @@ def _read_columns(path: Path, without: Collection[str] = ()) -> dict[str, Floats
             for store, values in zip(stores, table.T, strict=True):
                 store.frombytes(values.tobytes())
     return {header[index]: np.frombuffer(store) for index, store in zip(wanted, stores, strict=True)}
+
+
+def _parse(lines: bytes, columns: list[int]) -> Floats:
+    """To fill in empty cells takes nearly as long as to parse, so it is done only where there are any."""
+    parse = partial(np.loadtxt, delimiter=",", usecols=columns, ndmin=2)
+    with suppress(ValueError):
+        return parse(lines.decode("latin-1").split("\n"))
+    filled = (b"\n" + lines).replace(b",,", b",nan,").replace(b",,", b",nan,")
+    return parse(filled.replace(b",\n", b",nan\n").replace(b"\n,", b"\nnan,").decode("latin-1").split("\n"))
 
 
 def _read_members(path: Path, columns: tuple[str, ...]) -> tuple[Recording, ...]:
