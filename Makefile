@@ -6,13 +6,18 @@ EXAMPLES := fastapi celery flower load-tools
 # A command to run the systems' tests under, such as one that cuts off the network.
 WRAPPER ?=
 
-.PHONY: demo test lint systems test-systems examples test-examples test-runtimes test-containers test-ci clean
+.PHONY: demo test test-slow lint systems test-systems examples test-examples test-runtimes test-containers test-ci clean
 
 demo: .venv/.installed
 	$(BIN)/harness run scenarios/demo.yaml --diagnose
 
+# Compiled first, or where PYTHONDONTWRITEBYTECODE is set every process that a test starts would do it again.
 test: .venv/.installed-test
-	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(TESTS)
+	$(BIN)/python -m compileall -q harness
+	$(BIN)/python -m pytest --numprocesses 6 --dist worksteal $(TESTS)
+
+test-slow: .venv/.installed-test
+	$(BIN)/python -m pytest --numprocesses 2 -m slow $(TESTS)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

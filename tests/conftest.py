@@ -4,7 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forked import start_fork_server
 from tests.support.tools import require
+
+
+@pytest.fixture(autouse=True, scope="session")
+def fork_server():
+    start_fork_server()
 
 
 @pytest.fixture(autouse=True)

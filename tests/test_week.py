@@ -1,5 +1,7 @@
 """A real repository through a team's week, by the action's own steps, with a real mail server and a webhook."""
 
+import pytest
+
 from harness.store.run_folder import load_result
 from tests.support.actions import Job, github_api, pull_request_event
 from tests.support.chat import webhook
@@ -34,6 +36,7 @@ for _ in range(30):
 """
 
 
+@pytest.mark.slow
 def test_a_week(tmp_path):
     project = Project(tmp_path / "shop")
     with github_api(tmp_path) as github, mail_server(tmp_path) as inbox, webhook() as (chat, notices):

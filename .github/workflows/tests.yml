@@ -24,3 +24,4 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
+      - run: make test-slow

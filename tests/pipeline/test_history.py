@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.mail import html_of, mail_server, text_of
 from tests.support.project import BROKEN, HEALTHY, LEAKING, Project
 
@@ -10,6 +12,7 @@ DOCS = Path(__file__).parents[2] / "docs/history.md"
 RUN = ("harness", "run", "scenarios/nightly.yaml", "--only", "serve[http]", "--history", "history.sqlite")
 
 
+@pytest.mark.slow
 def test_the_mail_names_the_last_good_and_the_first_bad_commit_and_then_the_fix(tmp_path):
     project, commits, codes = Project(tmp_path / "app"), [], []
     with mail_server(tmp_path) as inbox:
@@ -27,6 +30,7 @@ def test_the_mail_names_the_last_good_and_the_first_bad_commit_and_then_the_fix(
     assert "memory.mean_max passes again, after 2 bad runs" in text_of(fixed)
 
 
+@pytest.mark.slow
 def test_the_documented_bisect_recipe_finds_the_leak_and_skips_a_broken_commit(tmp_path):
     project = Project(tmp_path / "app")
     # git tries the middle first, which is the broken one.

@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import socket
 import sys
 from collections import Counter
@@ -43,7 +44,9 @@ def test_a_leak_is_given_by_the_request_and_diagnosed_by_its_request(tmp_path):
     assert check["value"] == check["rate_per_request"] == pytest.approx(5000, rel=0.15)
     (blamed,) = [finding for finding in run.process()["findings"] if finding["kind"] == "request"]
     assert blamed["where"] == "order" and blamed["message"] in run.output
-    assert blamed["message"].startswith("POST /orders keeps 20") and "the others keep nothing" in blamed["message"]
+    assert re.fullmatch(
+        r"POST /orders keeps (1[89]|2[012])(\.\d)? KB a request; the others keep nothing\.", blamed["message"]
+    )
     assert "requests a second" in (run.folder / "index.html").read_text()
 
 

@@ -13,19 +13,26 @@ from textwrap import dedent
 import psutil
 import yaml
 
+from tests.support.forked import run_forked
+
 HARNESS = [sys.executable, "-m", "harness"]
 PATIENCE_S = int(os.environ.get("HARNESS_TESTS_PATIENCE", 90))  # more for an emulated machine
 
 
+def _start_of(env):
+    """What only a new interpreter would heed. A test may have put another command in the place of HARNESS."""
+    return HARNESS, {name: env[name] for name in env if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ"))}
+
+
+_USUAL_START = _start_of(os.environ)
+
+
 def harness(*arguments, cwd=None, env=None, **options):
+    words, whole_env = list(map(str, arguments)), {**os.environ, **(env or {})}
+    if not options and _start_of(whole_env) == _USUAL_START:
+        return run_forked(words, cwd, whole_env, PATIENCE_S)
     return subprocess.run(
-        [*HARNESS, *map(str, arguments)],
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_S,
-        **options,
+        [*HARNESS, *words], cwd=cwd, env=whole_env, capture_output=True, text=True, timeout=PATIENCE_S, **options
     )
 
 
