@@ -33,7 +33,7 @@ NO_PYTHON = (
     "without -I, -E or -S and with PYTHONPATH kept, and it starts after warm-up."
 )
 NO_NODE = (
-    "No Node answered the profiler. It needs NODE_OPTIONS to be kept by its start script, and a turning event loop."
+    "No Node answered the profiler. Its start script must keep NODE_OPTIONS, and its event loop must not be blocked."
 )
 
 

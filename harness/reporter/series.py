@@ -79,6 +79,7 @@ def _row(run: _Run, figure: dict[str, Any], last_run: _Run, last_figure: dict[st
         if (each["workload"], each["process"], each["status"]) == (figure["workload"], figure["process"], "fail")
         and each["check"].startswith(f"{figure['resource']}.")
     ]
-    verdict = "KNOWN" if failures and all(each["known"] for each in failures) else verdict
+    if figure["status"] == "fail" and all(each["known"] for each in failures):
+        verdict = "KNOWN" if failures else "CAUGHT"  # a control's checks have no verdicts of their own
     amounts = (signal.amount(figure[name]) for name in ("level", "peak"))
     return (*_when(run), verdict, *amounts, rate, ", ".join(filter(None, unlike)))

@@ -4,7 +4,7 @@ import pytest
 
 from harness.pipeline.history import add_to_history
 from tests.support.invoke import invoke
-from tests.support.results import commit, process, run, workload
+from tests.support.results import commit, control, process, run, workload
 
 
 @pytest.fixture
@@ -30,6 +30,12 @@ def test_a_count_that_has_only_ever_failed_is_printed_by_its_name_in_the_reports
     server = server.replace(checks=checks, stats={"fds": server.stats["memory"]})
     add_to_history(run(workload(status="fail", processes=[server])), tmp_path / "history.sqlite")
     assert "serve / server: descriptors" in invoke("history", tmp_path / "history.sqlite").out
+
+
+def test_a_control_that_leaks_is_printed_as_caught(tmp_path):
+    add_to_history(run(control()), tmp_path / "history.sqlite")
+    out = invoke("history", tmp_path / "history.sqlite").out
+    assert "CAUGHT" in out and "FAIL" not in out
 
 
 def test_json_has_every_figure_in_bytes(file):

@@ -163,7 +163,7 @@ class HookMeter:
         )
 
 
-_BUSY = Unseen("the hook got no turn to answer, or may not read its folder. In Node it needs a turning event loop")
+_BUSY = Unseen("the hook got no turn to answer, or may not read its folder. Node's event loop must not be blocked")
 
 
 def _why_no_answer(pid: int, mailbox: Mailbox) -> Unseen:
