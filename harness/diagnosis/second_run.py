@@ -31,7 +31,8 @@ from harness.targets.secrets import Secrets
 from harness.targets.waiting import Waiter, signal_name
 
 _STACKS_SUFFIX = ".folded"
-_OUT_OF_REACH = "No profiler can be loaded on a host or under Compose. Run it here, or with `container:`."
+_ON_A_HOST = "No profiler can be loaded on another host. Run it here, or with `container:`."
+_REPLICATED = "No profiler can be loaded into a service with replicas. Give it one replica."
 _RESTARTED = "It starts anew in each round, so no stack can hold memory from one round to the next."
 
 
@@ -97,8 +98,8 @@ class _Diagnosing:
         recording, plan = load_recording(self._folder, process), self._plans[process.name]
         if recording is None or process.restarts_each_round:
             raise NoProfile(_RESTARTED if recording else "Its samples are gone.")
-        if plan.host or isinstance(plan.container, ComposeService):
-            raise NoProfile(_OUT_OF_REACH)
+        if plan.host or (isinstance(plan.container, ComposeService) and plan.container.has_replicas):
+            raise NoProfile(_ON_A_HOST if plan.host else _REPLICATED)
         timing = schedule(process, recording, self._workload.rounds)
         runtimes = runtimes_that_grew(process, plan, load_snapshots(self._folder, process), timing.warmup_s)
         share = timing.warmup_s / (timing.warmup_s + timing.expected_s)

@@ -1,5 +1,6 @@
 """The containers that a plan can name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class ComposeService:
     engine: str | None = None
     path: Path = field(default=Path(), repr=False)
     tasks: tuple[str, ...] = ()  # the stack's services that run to their end before the others, and are not measured
+    has_replicas: bool = field(default=False, repr=False)  # they would share one hook, and answer for each other
+    hooks: Mapping[str, str] = field(default_factory=dict, repr=False)  # our part of some of its variables
 
     @property
     def label(self) -> str:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from harness.model.places import ComposeService
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.runtime import Runtime
 from harness.model.template import Template
@@ -141,6 +142,11 @@ class Profiler(ABC):
 
 def with_prefixes(process: ProcessPlan, workload: WorkloadPlan, prefixes: Mapping[str, tuple[str, str]]) -> ProcessPlan:
     """Each variable gets a text and a separator before the value that it would have had."""
+    if isinstance(service := process.container, ComposeService):  # its `env` is Compose's, and not the container's
+        hooks = dict(service.hooks)
+        for name, (ours, separator) in prefixes.items():
+            hooks[name] = separator.join(filter(None, [ours, hooks.get(name)]))
+        return replace(process, container=replace(service, hooks=hooks))
     env = {**workload.env, **process.env}
     for name, (ours, separator) in prefixes.items():
         theirs = env.get(name, Template(("" if process.container else os.environ.get(name, ""),)))

@@ -92,6 +92,12 @@ class ManagedProcess:
         )
 
     def prepare_place(self, wait: Wait) -> None:
+        # Compose starts a whole stack at once, so it has to have each service's hook by then.
+        if self._heap and isinstance(service := self.plan.container, ComposeService):
+            if service.has_replicas:
+                self._heap.do_without_hook("a service with replicas cannot have a hook. Give it one replica")
+            hooks = self._heap.hooked({}, (), service.path.parent)
+            self.plan = replace(self.plan, container=replace(service, hooks={**hooks, **service.hooks}))
         self._new_target().prepare(wait)
 
     def start(self) -> None:
@@ -110,9 +116,7 @@ class ManagedProcess:
         launch = self._workspace.launch(self.plan.command, self.plan, inside=self.plan.container is not None)
         if self.counter:
             launch = self.counter.launch(launch)
-        if self._heap and isinstance(self.plan.container, ComposeService):
-            self._heap.do_without_hook("Compose starts it, so no hook could be loaded. Run it with `container:`")
-        elif self._heap and not self.plan.was_running:
+        if self._heap and not self.plan.was_running:
             launch = replace(launch, env=self._heap.hooked(launch.env, launch.argv, launch.cwd))
         if self.plan.foreground:
             return replace(launch, output="foreground")
@@ -158,7 +162,7 @@ class ManagedProcess:
         hook = self._heap and self._heap.hook_folder
         if not (self._heap and hook and self.log and crashed.supervised) or self.plan.pid or self._heap.collections:
             return False
-        if not self.log.ends_with_mention_of(f"'{hook}/"):
+        if isinstance(self.plan.container, ComposeService) or not self.log.ends_with_mention_of(f"'{hook}/"):
             return False
         self._heap.do_without_hook("Node could not load the hook, so it was started again without")
         self._note_exit(crashed)

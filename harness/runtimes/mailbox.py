@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 INJECTED = Path(__file__).with_name("injected")
+PRELOAD = "preload.cjs"
 Message = dict[str, Any]
 # Under its permission model, a recent Node may read the file that it is to preload, and none beside it.
-_PRELOAD = "try { require(%s); } catch (error) { if (error.code !== 'ERR_ACCESS_DENIED') throw error; }\n"
+_REQUIRE = "try { require(%s); } catch (error) { if (error.code !== 'ERR_ACCESS_DENIED') throw error; }\n"
 
 
 class Mailbox:
@@ -35,8 +36,8 @@ class Mailbox:
     def hook_node(self, hook: Path) -> None:
         self.copy(INJECTED / "mailbox.cjs", "mailbox.cjs")
         self.copy(hook, hook.name)
-        self._node_hook = self.folder / "preload.cjs"
-        self._node_hook.write_text(_PRELOAD % json.dumps(f"./{hook.name}"))
+        self._node_hook = self.folder / PRELOAD
+        self._node_hook.write_text(_REQUIRE % json.dumps(f"./{hook.name}"))
         self._node_hook.chmod(0o644)
 
     def hook_python(self, hook: Path, *helpers: Path) -> None:

@@ -57,7 +57,7 @@ def _replicas(
         count = 1 if written is None else int(str(written))
         for number in range(1, count + 1):
             process = f"{stack}-{name}" + (f"-{number}" if count > 1 else "")
-            yield process, ComposeService(stack, file, str(name), number, engine, path, tasks)
+            yield process, ComposeService(stack, file, str(name), number, engine, path, tasks, count > 1)
 
 
 def _read(path: Path, place: Text, scope: Scope) -> dict[str, Node]:

@@ -8,7 +8,9 @@ from functools import cache
 import pytest
 
 # Any image with python3 and sh.
-IMAGE = os.environ.get("HARNESS_TESTS_IMAGE", "docker.io/library/python:3.12-slim")
+IMAGE = os.environ.get("HARNESS_TESTS_IMAGE", "python:3.12-slim")
+NODE_IMAGE = os.environ.get("HARNESS_TESTS_NODE_IMAGE", "node:22-slim")
+JDK_IMAGE = os.environ.get("HARNESS_TESTS_JDK_IMAGE", "eclipse-temurin:21-jdk")
 ENGINES = ("docker", "podman")
 
 

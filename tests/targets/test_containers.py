@@ -6,12 +6,13 @@ import signal
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from textwrap import dedent
 
 import pytest
 import yaml
 
 from tests.support.cli import HARNESS, LOOSE, PATIENCE_S, Run, python, start, wait_for, write_scenario
-from tests.support.containers import IMAGE, ask, inventory
+from tests.support.containers import IMAGE, JDK_IMAGE, NODE_IMAGE, ask, inventory
 from tests.support.observing import observe
 
 pytestmark = pytest.mark.containers
@@ -195,18 +196,67 @@ def test_an_engine_whose_ids_mean_nothing_here_gives_its_own_figures(engine, tmp
     assert any("docker stats" in note for note in done.process()["notes"])
 
 
+SHOPS = {
+    "python": (
+        IMAGE,
+        "python3 shop.py",
+        """
+        import os, time
+        print("ready with", os.environ["PYTHONPATH"].split(":")[-1], flush=True)
+        SESSIONS = []
+        while len(SESSIONS) < 9000:
+            SESSIONS.append(bytearray(20_000))
+            time.sleep(0.05)
+        """,
+    ),
+    "node": (
+        NODE_IMAGE,
+        "node shop.js",
+        """
+        console.log('ready with', process.title);
+        const SESSIONS = [];
+        setInterval(() => SESSIONS.length < 9000 && SESSIONS.push(new Array(2500).fill(0)), 50);
+        """,
+    ),
+    "jvm": (
+        JDK_IMAGE,
+        "java shop.java",
+        """
+        class Shop {
+            static final java.util.List<byte[]> SESSIONS = new java.util.ArrayList<>();
+            public static void main(String[] arguments) throws Exception {
+                System.out.println("ready with " + System.getProperty("own"));
+                for (; SESSIONS.size() < 9000; Thread.sleep(50)) SESSIONS.add(new byte[20_000]);
+            }
+        }
+        """,
+    ),
+}
+OWN_VARIABLES = {"PYTHONPATH": "/$own", "NODE_OPTIONS": "--title=/$own", "JAVA_TOOL_OPTIONS": "-Down=/$own"}
+
+
 @only_docker
-def test_the_live_heap_and_its_holder_are_seen_inside(engine, tmp_path):
-    (tmp_path / "shop.py").write_text(
-        "import time\nSESSIONS = []\nwhile len(SESSIONS) < 9000:\n"
-        "    SESSIONS.append(bytearray(50_000))\n    time.sleep(0.05)\n"
-    )
-    keys = {"command": "python3 ${{ workdir }}/shop.py", "files": {"shop.py": "shop.py"}, "heap": "on"}
-    workload = {"servers": [inside(engine, "") | keys], "duration": "40s", "timeout": "1h"}
+@pytest.mark.parametrize("key", ["container", "compose"])
+@pytest.mark.parametrize("runtime", SHOPS)
+def test_the_live_heap_and_its_holder_are_seen_inside(engine, runtime, key, tmp_path):
+    image, command, source = SHOPS[runtime]
+    (tmp_path / command.split()[1]).write_text(dedent(source))
+    variables = {name: value.replace("$", "$$") for name, value in OWN_VARIABLES.items()}
+    service = {"image": image, "command": command, "environment": variables, "working_dir": "/shop"}
+    (tmp_path / "compose.yaml").write_text(yaml.safe_dump({"services": {"web": service | {"volumes": [".:/shop"]}}}))
+    container = {"image": image, "options": ["--volume", f"{tmp_path}:/shop"]}
+    place = {
+        "container": {"container": container, "command": command, "env": OWN_VARIABLES, "cwd": "/shop"},
+        "compose": {"compose": "compose.yaml"},
+    }
+    ready = {"log": "ready with", "timeout": f"{PATIENCE_S}s"}
+    server = {"name": "shop", "heap": "on", "ready": ready, "checks": GROWTH, **place[key]}
+    workload = {"servers": [server], "duration": {"min": "30s", "max": f"{PATIENCE_S}s"}, "timeout": "1h"}
 
     argv = [*HARNESS, "run", write_scenario(tmp_path, workload, interval="0.2s"), "--diagnose"]
-    subprocess.run([*argv, "--out", tmp_path / "out"], timeout=2 * PATIENCE_S)
+    subprocess.run([*argv, "--out", tmp_path / "out"], timeout=4 * PATIENCE_S)
 
     done = Run(tmp_path / "out")
-    assert len(done.column("heap_bytes")) > 2
-    assert any("SESSIONS" in finding["where"] for finding in done.process()["findings"]), done.process()["diagnosis"]
+    assert "ready with /$own" in done.log()
+    assert len(done.column("heap_bytes")) > 2, done.process()["notes"]
+    assert "SESSIONS" in done.process()["findings"][0]["where"], done.process()["diagnosis"]

@@ -1,11 +1,18 @@
 """`compose:`. The first of a stack's services brings up all of them, and each is then followed by itself."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import yaml
 
 from harness.model.places import ComposeService
 from harness.model.plan import ProcessPlan
-from harness.targets.containers.engine import EngineError, ask, labelled
+from harness.runtimes.mailbox import PRELOAD
+from harness.runtimes.node import is_restricted
+from harness.targets.containers.engine import ContainerState, EngineError, ask, has_file, labelled
+from harness.targets.containers.hooks import hook_folders, service_with_hooks
 from harness.targets.containers.removal import Removal
 from harness.targets.containers.target import InContainer
 from harness.targets.endings import Broken
@@ -20,6 +27,7 @@ class _Project:
     name: str
     removal: Removal
     argv: list[str]
+    hooks: dict[str, Mapping[str, str]] = field(default_factory=dict)  # by service
     containers: dict[tuple[str, int], str] = field(default_factory=dict)  # their ids, by service and number
 
     def close(self) -> list[str]:
@@ -44,12 +52,18 @@ class Compose(InContainer):
 
     def prepare(self, wait: Wait) -> None:
         workspace, service = self._assignment.workspace, self._service
-        if (key := f"compose {service.stack}") in workspace.held:
-            return
+        if f"compose {service.stack}" not in workspace.held:
+            self._create(wait)
+        if service.hooks and self._is_engine_here(wait):
+            self._project.hooks[service.service] = service.hooks
+
+    def _create(self, wait: Wait) -> None:
+        workspace, service = self._assignment.workspace, self._service
         self._is_engine_here(wait)
         name = f"harness{workspace.id}x{len(workspace.held)}"
         argv = [*self._ask(self._find_program, wait), "--project-name", name, "--file", str(service.path)]
-        workspace.held[key] = _Project(name, Removal(self._engine, f"{_PROJECT}={name}", self._waiter, name), argv)
+        removal = Removal(self._engine, f"{_PROJECT}={name}", self._waiter, name)
+        workspace.held[f"compose {service.stack}"] = _Project(name, removal, argv)
         self._compose(f"pulling and building {service.stack}", ["up", "--no-start"], wait)
 
     def _find_program(self) -> list[str]:
@@ -71,15 +85,41 @@ class Compose(InContainer):
     def locate(self, wait: Wait) -> None:
         project, service = self._project, self._service
         if not project.containers:
-            self._compose(f"starting {service.stack}", ["up", "--detach", "--no-recreate"], wait)
-            for state in self._ask(lambda: labelled(self._engine, f"{_PROJECT}={project.name}"), wait):
-                project.containers[state.labels.get(_SERVICE, ""), int(state.labels.get(_NUMBER, 1))] = state.id
+            overlay = self._add_hooks(wait) if project.hooks else []
+            self._compose(f"starting {service.stack}", [*overlay, "up", "--detach", "--no-recreate"], wait)
+            project.containers = {key: state.id for key, state in self._states(wait).items()}
             self._refuse_strangers()
         if (container := project.containers.get((service.service, service.number))) is None:
             raise Broken(f"Compose made no container for {self._plan.name}. Check {service.file!r}.")
         self._assignment.workspace.values[f"container/{self._plan.name}"] = container
         self._follow(container)
         super().locate(wait)
+
+    def _states(self, wait: Wait) -> dict[tuple[str, int], ContainerState]:
+        states = self._ask(lambda: labelled(self._engine, f"{_PROJECT}={self._project.name}"), wait)
+        return {(each.labels.get(_SERVICE, ""), int(each.labels.get(_NUMBER, 1))): each for each in states}
+
+    def _add_hooks(self, wait: Wait) -> list[str]:
+        """Makes the containers anew, now that their own variables are known. Returns the words that keep the hooks."""
+        project, services = self._project, {}
+        for (name, _), state in self._states(wait).items():
+            is_sandboxed = is_restricted([*state.command, state.env.get("NODE_OPTIONS", "")], self._service.path.parent)
+            if name in project.hooks and not is_sandboxed:
+                services[name] = service_with_hooks(project.hooks[name], state.env)
+        if not services:
+            return []
+        file = self._assignment.workspace.workdir / f"{project.name}.yaml"
+        file.write_text(yaml.safe_dump({"services": services}), "utf-8")
+        doing, overlay = f"preparing {self._service.stack}", ["--file", str(file)]
+        self._compose(doing, [*overlay, "up", "--no-start"], wait)
+        # An engine with a /tmp of its own, as a snap has, mounts an empty folder, and Node would refuse to start.
+        name = next(iter(services))
+        container, folders = self._states(wait)[name, 1].id, hook_folders(project.hooks[name].get("NODE_OPTIONS", ""))
+        preloads = [str(path) for folder in folders for path in Path(folder).rglob(PRELOAD)]
+        if self._ask(lambda: all(has_file(self._engine, container, path) for path in preloads), wait):
+            return overlay
+        self._compose(doing, ["up", "--no-start"], wait)
+        return []
 
     def _refuse_strangers(self) -> None:
         """A service that is not measured could leak, and the stack would pass."""

@@ -4,7 +4,6 @@ import json
 import platform
 import shutil
 import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +31,8 @@ class ContainerState:
     memory_limit: int | None
     has_terminal: bool
     labels: dict[str, str]
+    command: list[str]
+    env: dict[str, str]
 
 
 def default_engine() -> str:
@@ -84,6 +85,8 @@ def _state(described: dict[str, Any]) -> ContainerState:
         memory_limit=described["HostConfig"].get("Memory") or None,
         has_terminal=bool(described["Config"].get("Tty")),
         labels=described["Config"].get("Labels") or {},
+        command=[described.get("Path") or "", *(described.get("Args") or ())],
+        env=_env_of(described),
     )
 
 
@@ -96,10 +99,21 @@ def labelled(engine: str, label: str) -> list[ContainerState]:
 def image_env(engine: str, image: str) -> dict[str, str] | None:
     """None for an image that the engine does not have."""
     try:
-        variables: Sequence[str] = _ask_json(engine, "image", "inspect", "--", image)[0]["Config"].get("Env") or []
+        return _env_of(_ask_json(engine, "image", "inspect", "--", image)[0])
     except EngineError:
         return None
-    return {name: value for name, _, value in (each.partition("=") for each in variables)}
+
+
+def _env_of(described: dict[str, Any]) -> dict[str, str]:
+    return {name: value for name, _, value in (each.partition("=") for each in described["Config"].get("Env") or ())}
+
+
+def has_file(engine: str, container: str, path: str) -> bool:
+    """It need not have been started."""
+    try:
+        return bool(ask(engine, "cp", f"{container}:{path}", "-"))
+    except EngineError:
+        return False
 
 
 def is_on_this_machine(engine: str) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from harness.model.places import OwnContainer
 from harness.model.plan import ProcessPlan
 from harness.model.template import slots_in
 from harness.targets.containers.engine import EngineError, ask, image_env
+from harness.targets.containers.hooks import SEPARATORS, hook_folders, joined, mount
 from harness.targets.containers.removal import Removal
 from harness.targets.containers.target import InContainer
 from harness.targets.supervised import Launch
@@ -20,8 +20,6 @@ from harness.targets.waiting import Wait
 
 LABEL = "memory-growth-harness"
 _NETWORK_OPTION = re.compile(r"(--net|--network|--pod|--publish|--publish-all)(=.*)?|-P|-p.*")
-# Our hooks go before the image's own value.
-_SEPARATORS = {"NODE_OPTIONS": " ", "JAVA_TOOL_OPTIONS": " ", "PYTHONPATH": os.pathsep}
 
 
 class Container(InContainer):
@@ -74,14 +72,14 @@ class Container(InContainer):
         if self._plan.cwd:
             argv += ["--workdir", self._plan.cwd.fill(workspace.values)]
         env, is_here = dict(launch.env), workspace.engines_here[self._engine]
-        for name in _SEPARATORS.keys() & env.keys():
+        for name in SEPARATORS.keys() & env.keys():
             env[name] = self._hooked(name, env[name], is_here)
         for folder in self._our_folders(env) if is_here else ():
-            argv += ["--volume", f"{folder}:{folder}"]
+            argv += ["--volume", mount(folder)]
         # Every user of this machine can read a command line, so a secret is passed in the client's environment.
         secret = {name: value for name, value in env.items() if workspace.secrets.redact(value) != value}
         for name, value in env.items():
-            if value or name not in _SEPARATORS:
+            if value or name not in SEPARATORS:
                 argv += ["--env", name if name in secret else f"{name}={value}"]
         argv += [*options, "--", self._image, *launch.argv]
         self._follow(
@@ -98,13 +96,13 @@ class Container(InContainer):
         of_image = workspace.images[self._engine, self._image].get(name, "")
         if not is_here:  # the hook's folder cannot be mounted, and Node would refuse to start
             return written.fill(workspace.values) if written else of_image
-        is_ours = written is None or _hook_folders(" ".join(map(repr, self._plan.env.values())))  # or a profiler's
-        return _SEPARATORS[name].join(filter(None, [value, of_image])) if is_ours else value
+        is_ours = written is None or hook_folders(" ".join(map(repr, self._plan.env.values())))  # or a profiler's
+        return joined(name, value, of_image) if is_ours else value
 
     def _our_folders(self, env: Mapping[str, str]) -> Iterator[str]:
         values = self._assignment.workspace.values
         yield from (values["workdir"], values["artifacts"])
-        hooks = {folder for value in env.values() for folder in _hook_folders(value.replace(values["artifacts"], ""))}
+        hooks = {folder for value in env.values() for folder in hook_folders(value.replace(values["artifacts"], ""))}
         yield from sorted(each for each in hooks if not values["workdir"].startswith(each))
 
     def notes_on_leftovers(self) -> list[str]:
@@ -116,9 +114,3 @@ class Container(InContainer):
     def _remove(self) -> None:
         with suppress(EngineError):
             ask(self._engine, "rm", "--force", "--volumes", self._name)
-
-
-def _hook_folders(text: str) -> list[str]:
-    """The harness's own temporary folders, which a hook or a profiler has put into a variable."""
-    found = re.findall(rf"(?:{re.escape(tempfile.gettempdir())}|/var/tmp)/harness-\w{{8}}\b", text)
-    return [folder for folder in found if os.path.isdir(folder)]
