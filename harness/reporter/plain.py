@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.model.history import Change, Step
 from harness.model.result import WorkloadResult
-from harness.reporter import wording
+from harness.reporter import particulars, wording
 from harness.reporter.outline import Outline, Problem
 from harness.reporter.text import clip, last_lines, one_line, paragraphs
 
@@ -85,9 +85,9 @@ def mail_text(outline: Outline) -> str:
     if outline.ran:
         blocks.append(at_most(aligned(PROCESS_COLUMNS, process_rows(outline.ran)), _MOST_ENTRIES + 1))
     blocks.append(paragraphs(run.description))
-    if limits := [one_line(f"{fact.label}: {fact.text}") for fact in wording.limits(run)]:
+    if limits := [one_line(f"{fact.label}: {fact.text}") for fact in particulars.limits(run)]:
         blocks.append(["Limits applied:", *_indented(at_most(limits, _MOST_ENTRIES))])
-    blocks.append([one_line(f"{fact.label}: {fact.text}") for fact in wording.facts(run)])
+    blocks.append([one_line(f"{fact.label}: {fact.text}") for fact in particulars.facts(run)])
     blocks.append([f"To repeat the run: {one_line(run.command)}"] if run.command else [])
     return "\n\n".join("\n".join(clip(line, 2000) for line in block) for block in blocks if any(block)) + "\n"
 

@@ -7,7 +7,7 @@ from itertools import count
 from harness.model.history import Change, Step
 from harness.model.status import Status
 from harness.model.units import plural
-from harness.reporter import wording
+from harness.reporter import particulars, wording
 from harness.reporter.outline import Outline, Problem
 from harness.reporter.plain import PROCESS_COLUMNS, at_most, process_rows, side_notes, without_empty_columns
 from harness.reporter.text import clip, last_lines, markdown, markdown_block, paragraphs, web_link
@@ -83,7 +83,7 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
         )
     yield "### About this run"
     yield from map(_text, paragraphs(clip(run.description or "", 10_000)))
-    for facts in (wording.limits(run)[:most], wording.facts(run)):
+    for facts in (particulars.limits(run)[:most], particulars.facts(run)):
         if facts:
             yield "\n".join(f"- **{_text(fact.label)}:** {_link(_text(fact.text), fact.url)}" for fact in facts)
     if run.command:

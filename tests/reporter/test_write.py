@@ -35,3 +35,10 @@ def test_lost_or_damaged_samples_cost_only_their_plot(tmp_path, content):
     write_reports(result, tmp_path)
     page = (tmp_path / "index.html").read_text()
     assert (page.count("No plot"), page.count('<svg class="plot"')) == (1, 1)
+
+
+def test_what_a_note_has_in_backticks_is_code_and_stays_text(tmp_path):
+    result = run(workload(notes=["Write `heap: <b>on</b>`."]))
+    write_reports(result, save(result, tmp_path))
+    for html in ((tmp_path / "index.html").read_text(), html_of(saved_mail(tmp_path))):
+        assert "<code>heap: &lt;b&gt;on&lt;/b&gt;</code>." in html

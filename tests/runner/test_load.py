@@ -48,6 +48,7 @@ def test_a_leak_is_given_by_the_request_and_diagnosed_by_its_request(tmp_path):
         r"POST /orders keeps (1[89]|2[012])(\.\d)? KB a request; the others keep nothing\.", blamed["message"]
     )
     assert "requests a second" in (run.folder / "index.html").read_text()
+    assert [each["is_http_client"] for each in run.workload["processes"]] == [False, True]
 
 
 @pytest.mark.parametrize(
