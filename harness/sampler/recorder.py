@@ -166,7 +166,7 @@ class Recorder:
     def _survey(self, tree: Tree, now: float) -> None:
         self._surveyed_at = now
         if isinstance(tree, ProcTree):
-            self._surveyor.renew(tree, now)
+            self._surveyor.renew(tree, now, now - (self.origin or now))
         found = self._relayed.figures if self._relayed else self._surveyor
         self._surveyed = f"{found.mappings},{found.exhausted}".replace("None", "")
 

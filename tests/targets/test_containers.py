@@ -55,9 +55,9 @@ def test_a_leak_that_was_execd_into_it_fails_against_the_container_s_limit(engin
 @only_docker
 def test_page_cache_is_no_growth_and_its_own_dev_shm_is(engine, tmp_path):
     code = """
-        for number in range(300):
+        for number in range(600):
             with open(f"{sys.argv[1]}/file{number}", "wb") as file:
-                file.write(b"x" * 200_000)
+                file.write(b"x" * 100_000)
             open(file.name, "rb").read()
             time.sleep(0.1)
         time.sleep(3600)

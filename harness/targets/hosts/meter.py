@@ -59,7 +59,7 @@ class Meter:
             return {"gone": True}
         if now >= self._survey_at:
             self._survey_at = now + min(age_s / _SURVEYS, _LONGEST_SURVEY_GAP_S)
-            self._survey.renew(tree, now)
+            self._survey.renew(tree, now, age_s)
             limit = ControlGroup(next(iter(tree.members)).pid).memory_limit()
             self._surroundings = {"machine_memory_and_swap": memory_and_swap_in_use(), "memory_limit": limit}
         programs = [(each.pid, each.program) for each in tree.members]
