@@ -18,7 +18,9 @@ _OLD_START = re.compile(r"\[(?:Full )?GC\b(?! Worker| ref-proc| concurrent)")
 _UPTIME = re.compile(r"\[\s*(\d+(?:[.,]\d+)?)(s|ms|ns)\s*\]|(?:^\W?|: )(\d+[.,]\d{3}): ")
 _SECONDS = {"s": 1, "ms": 1e-3, "ns": 1e-9}
 
-_WHOLE = re.compile(r"Full|Degenerated|Garbage Collection|Major|Concurrent cleanup|\[(?:Tenured|CMS(?::|\d))")
+_WHOLE = re.compile(
+    r"Full|Garbage Collection|Major|(?:Degenerated GC|Concurrent cleanup)(?! \(Young)|\[(?:Tenured|CMS(?::|\d))"
+)
 _MIXED = re.compile(r"Pause Mixed|\([Mm]ixed\)")
 # The next collection shows what these freed.
 _SWEPT = re.compile(r"CMS-concurrent-sweep:|Concurrent Sweep \d|Pause Cleanup \d|\[GC cleanup")

@@ -204,3 +204,14 @@ def test_our_own_samples_come_back_as_they_were_written(path, axis, count):
     (recording,) = read_file(path).recordings
     assert (recording.axis, recording.position[0], recording.rounds is not None) == (axis, 5, axis == "second")
     assert {key: values.tolist() for key, values in recording.series.items()} == {k: list(v) for k, v in series.items()}
+
+
+def test_a_young_cycle_of_generational_shenandoah_is_not_the_live_heap(path):
+    cycles = [("(Global) (unload classes)", 10), ("(Young)", 20), ("(Young)", 30)] * 3
+    path.write_text(
+        "".join(
+            f"[{number}.5s][info][gc] GC({number}) Concurrent cleanup {kind} 65M->{after}M(80M) 0.016ms\n"
+            for number, (kind, after) in enumerate(cycles)
+        )
+    )
+    assert read_file(path).recordings[0].series["heap"].tolist() == [10 << 20] * 3
