@@ -11,7 +11,6 @@ from harness.model.plan import WorkloadPlan
 from harness.model.record import Ending, Work, WorkloadRecord
 from harness.model.signals import ServerPhase
 from harness.model.text import printable
-from harness.model.units import format_duration, format_size, plural
 from harness.runner import stopping
 from harness.runner.clock import RoundClock, look_times
 from harness.runner.process import ManagedProcess
@@ -19,21 +18,16 @@ from harness.runner.readiness import await_ready
 from harness.runner.segments import describe_left_segments, list_segments
 from harness.runner.steps import Steps
 from harness.runner.strays import end_strays
+from harness.runner.watchdog import Over, Watchdog
 from harness.runner.work import WorkCounter
 from harness.sampler.loop import Sampler
 from harness.targets.endings import Broken, OomCounter
-from harness.targets.waiting import NEVER, TORN_DOWN_AFTER_SIGNAL_S, Waiter, in_seconds, signal_name
+from harness.targets.waiting import NEVER, TORN_DOWN_AFTER_SIGNAL_S, Waiter, in_seconds
 from harness.targets.workspace import Workspace
 
-_LAST_MARKER_WAIT_S = 10.0  # after the clients have ended, where rounds have no time limit of their own
-_LAST_ROUND_LAG_S = 2.0
 _RUNAWAY_GRACE_S = 0.5
 _SHORTEST_TEARDOWN_S, _LONGEST_TEARDOWN_S = 10.0, 600.0
 _MOST_NOTES = 20
-
-
-class _Over(Exception):
-    """The workload ends here, and that is no error."""
 
 
 class Phase(Enum):
@@ -79,11 +73,9 @@ class WorkloadRun:
         self.clock: RoundClock | None = None
         self._folder, self._waiter, self._hooks = folder, waiter, hooks
         self._starting = ""
-        self._timeout_at = self._under_way_at = NEVER
+        self._watchdog = Watchdog(plan, waiter, doing=lambda: self.doing, is_over=hooks.is_over, goes_on=self._goes_on)
+        self._wait = self._watchdog.wait
         self._under_way_s: float | None = None
-        self._looks: list[float] = []
-        self._abort_reason: str | None = None
-        self._was_interrupted = False
         self._problems: list[str] = []
         self._notes: list[str] = []
         self._counters: list[WorkCounter] = []
@@ -119,13 +111,10 @@ class WorkloadRun:
     @property
     def left_s(self) -> float | None:
         """At most, as far as one can tell."""
-        by_duration = self._looks[-1] - time.monotonic() if self._looks else None
-        known = [left for left in (by_duration, self.clock and self.clock.left_s) if isinstance(left, float)]
-        return max(min(known), 0) if known else None
+        return self._watchdog.left_s
 
     def run(self) -> WorkloadRecord:
         began = time.monotonic()
-        self._timeout_at = in_seconds(self.plan.timeout_s)
         try:
             self._workspace = Workspace(self.plan, self._folder, self._waiter)
         except OSError as error:
@@ -176,22 +165,23 @@ class WorkloadRun:
         for server in self._servers:
             server.watch_for_ready_line(self._servers)
         self._hooks.on_begin(self._record_so_far())
-        with suppress(_Over):
+        self._watchdog.watch(self.processes, self._sampler, self.clock)
+        with suppress(Over):
             for failure in steps.run("setup", self.plan.setup, self._wait):
                 raise failure
             for process in self.processes:
                 process.prepare_place(self._wait)
             self._start_servers(steps)
-            self.phase, self._under_way_at = Phase.RUNNING, time.monotonic()
+            self._watchdog.begin_duration()
+            self.phase = Phase.RUNNING
             for server in self._servers:
                 server.recorder.phase = ServerPhase.LOADED if self._clients else ServerPhase.READY
-            self._looks = [in_seconds(seconds) for seconds in look_times(self.plan.duration)]
             self._run_clients()
-        if not self._abort_reason and self._waiter.signal is None:
+        if not self._watchdog.abort_reason and self._waiter.signal is None:
             self._hooks.before_stop()
 
     def _work_done(self) -> int | None:
-        return sum([counter.done for counter in self._counters]) if self._under_way_at != NEVER else None
+        return sum([counter.done for counter in self._counters]) if self._watchdog.under_way_at != NEVER else None
 
     def _start_servers(self, steps: Steps) -> None:
         for server in self._servers:
@@ -217,7 +207,7 @@ class WorkloadRun:
         elif self._clients:
             self._run_clients_once()
             if clock and clock.rounds.count:
-                self._await_last_marker(clock)
+                self._watchdog.await_last_marker(clock)
         else:
             self._wait(lambda: clock and clock.is_done)
 
@@ -231,91 +221,16 @@ class WorkloadRun:
         else:
             self._wait(lambda: self.clock and self.clock.is_done)
 
-    def _await_last_marker(self, clock: RoundClock) -> None:
-        """A server may print it just after its clients have left."""
-        if not self._wait(lambda: clock.is_done, in_seconds(None if clock.rounds.timeout_s else _LAST_MARKER_WAIT_S)):
-            raise self._missing_rounds(clock, "had printed its marker for only")
-
-    def _wait(self, condition: Callable[[], object], deadline: float = NEVER) -> bool:
-        """Raises Broken or _Over when something else happens first."""
-        while True:
-            self._check_events()
-            if condition():
-                return True
-            self._check_time()
-            if time.monotonic() >= deadline:
-                return False
-            limits = [deadline, self._timeout_at, *self._looks[:1], self.clock.deadline if self.clock else NEVER]
-            self._waiter.sleep(min(limits))
-
-    def _check_events(self) -> None:
-        if self._waiter.signal is not None:
-            if any(process.plan.foreground for process in self.processes):
-                raise _Over  # for `harness watch`, Ctrl-C is an ordinary end
-            self._was_interrupted = True
-            raise Broken(f"Cut short by {signal_name(self._waiter.signal)} while {self.doing}.")
-        if self._sampler.error:
-            raise Broken(self._sampler.error)
-        if self._sampler.over_limit is not None and self.plan.abort_above_bytes is not None:
-            held, limit = format_size(self._sampler.over_limit), format_size(self.plan.abort_above_bytes)
-            self._abort_reason = f"Stopped at {held} of memory, over its abort_above limit of {limit}."
-            raise _Over
-        clock = self.clock
-        for process in self.processes:
-            if not process.has_just_ended():
-                continue
-            if clock and clock.rounds.count and not clock.is_done and process.plan.name == clock.rounds.source:
-                raise self._missing_rounds(clock, "ended after")
-            if process.plan.role == "server" and not self._last_round_is_over():
-                raise process.blame_for_leaving()
-
-    def _last_round_is_over(self) -> bool:
-        """Its marker, or its clients' exit, may be a moment behind a server that has done its part."""
-        clock = self.clock
-        if clock is None or clock.completed + 1 != clock.rounds.count:
-            return clock is not None and clock.is_done
-
-        def is_over() -> bool:
-            return clock.is_done if clock.rounds.marker else all(client.command_has_ended for client in self._clients)
-
-        return self._waiter.wait(is_over, in_seconds(_LAST_ROUND_LAG_S), after_signal_s=0)
-
-    def _check_time(self) -> None:
-        if self._hooks.is_over():
-            raise _Over
-        now, clock = time.monotonic(), self.clock
-        if self._looks and now >= self._looks[0]:
-            self._sampler.flush()
-            share_done = (now - self._under_way_at) / (self._looks[-1] - self._under_way_at)
-            if len(self._looks) == 1 or not self._hooks.is_unsure(self._record_so_far(), share_done):
-                raise _Over
-            self._looks = [look for look in self._looks[:-1] if look > time.monotonic()] + self._looks[-1:]
+    def _goes_on(self, share_done: float) -> bool:
+        if is_unsure := self._hooks.is_unsure(self._record_so_far(), share_done):
             self.phase = Phase.EXTENDED
-        if now >= self._timeout_at:
-            raise self._timed_out(f"Timed out after {format_duration(self.plan.timeout_s or 0)} while {self.doing}.")
-        if clock and now >= clock.deadline:
-            limit = format_duration(clock.rounds.timeout_s or 0)
-            raise self._timed_out(f"Timed out in {clock.label}, which did not end within its limit of {limit}.")
-
-    def _timed_out(self, reason: str) -> Broken:
-        running = [process for process in self.processes if process.is_running]
-        source = self.clock.rounds.source if self.clock else None
-        suspects = [each for each in running if each.plan.role != "server" or each.plan.name == source]
-        for process in suspects or running[-1:]:
-            process.blame("was still running at the time limit")
-        return Broken(reason)
-
-    def _missing_rounds(self, clock: RoundClock, what_it_did: str) -> Broken:
-        source = next(process for process in self.processes if process.plan.name == clock.rounds.source)
-        rounds = f"{clock.completed:,} of {plural(clock.rounds.count or 0, 'round')}"
-        hint = "" if clock.completed else ". Check that the marker matches its output"
-        return source.blame(f"{what_it_did} {rounds}{hint}")
+        return is_unsure
 
     def _stop(self) -> None:
         if self.is_under_way:
-            self._under_way_s = round(time.monotonic() - self._under_way_at, 3)
+            self._under_way_s = round(time.monotonic() - self._watchdog.under_way_at, 3)
         self.phase = Phase.STOPPING
-        hurried = self._abort_reason or self._waiter.signal is not None
+        hurried = self._watchdog.abort_reason or self._waiter.signal is not None
         for process in self.processes:
             if process.counter:
                 process.counter.finish()
@@ -325,11 +240,13 @@ class WorkloadRun:
         # In good order: the clients, then the servers from last to first. In a hurry, all at once.
         groups = [self.processes] if hurried else [self._clients, *([server] for server in reversed(self._servers))]
         for group in groups:
-            self._notes += stopping.stop(group, self._waiter, _RUNAWAY_GRACE_S if self._abort_reason else NEVER)
+            self._notes += stopping.stop(
+                group, self._waiter, _RUNAWAY_GRACE_S if self._watchdog.abort_reason else NEVER
+            )
 
         if (
             not self._problems
-            and not self._abort_reason
+            and not self._watchdog.abort_reason
             and self._under_way_s is not None
             and not self._hooks.is_over()
         ):
@@ -353,7 +270,7 @@ class WorkloadRun:
 
     def _conclude(self, duration_s: float, steps: Steps) -> WorkloadRecord:
         clock = self.clock
-        if clock and not clock.completed and not self._problems and not self._abort_reason:
+        if clock and not clock.completed and not self._problems and not self._watchdog.abort_reason:
             self._problems.append("No round was completed. Check the marker, or lengthen the duration.")
         for process in self.processes:
             process.close()
@@ -367,9 +284,9 @@ class WorkloadRun:
             return printable(self._workspace.secrets.redact(text))
 
         if self._problems:
-            ending = Ending.INTERRUPTED if self._was_interrupted else Ending.BROKE
+            ending = Ending.INTERRUPTED if self._watchdog.was_interrupted else Ending.BROKE
         else:
-            ending = Ending.ABORTED if self._abort_reason else Ending.COMPLETED
+            ending = Ending.ABORTED if self._watchdog.abort_reason else Ending.COMPLETED
         done, failed = [each.done for each in self._counters], [each.failed for each in self._counters]
         duration = None if self._waiter.signal else self.plan.duration
         return self._record_so_far().replace(
@@ -377,8 +294,8 @@ class WorkloadRun:
             expected_s=duration.min_s if duration and not (clock and clock.is_done) else None,
             required_s=duration.min_s if duration and duration.is_range else None,
             ending=ending,
-            ending_reason=clean(" ".join(filter(None, [self._abort_reason, *self._problems]))) or None,
-            aborted=self._abort_reason is not None,
+            ending_reason=clean(" ".join(filter(None, [self._watchdog.abort_reason, *self._problems]))) or None,
+            aborted=self._watchdog.abort_reason is not None,
             duration_s=round(duration_s, 3),
             rounds=clock.completed if clock else None,
             work=Work(done=sum(done), failed=sum(failed)) if self._counters else None,
