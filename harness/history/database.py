@@ -79,6 +79,12 @@ MIGRATIONS: list[tuple[str, ...]] = [
 ]
 
 
+class UnusableHistory(InputError):
+    def __init__(self, path: Path, fault: str, remedy: str) -> None:
+        super().__init__(f"The history {path} {fault}, and was left as it is. {remedy}")
+        self.fault = fault
+
+
 @contextmanager
 def transaction(path: Path, *, keep: bool) -> Iterator[sqlite3.Connection]:
     """The file at the current version. All changes are kept or none is; without `keep`, it is a copy.
@@ -128,11 +134,9 @@ def _brought_up_to_date(database: sqlite3.Connection, path: Path) -> sqlite3.Con
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (tables,) = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
     if application != APPLICATION_ID and (tables or application or version):
-        raise InputError(f"{path} is another program's database, and was left as it is. Give the history its own file.")
+        raise UnusableHistory(path, "is another program's database", "Give the history its own file.")
     if version > len(MIGRATIONS):
-        raise InputError(
-            f"The history {path} has version {version}, from a newer harness, and was left as it is. Upgrade to use it."
-        )
+        raise UnusableHistory(path, f"has version {version}, from a newer harness", "Upgrade to use it.")
     (health,) = database.execute("PRAGMA quick_check(1)").fetchone()
     if health != "ok":
         raise _damaged(path, health.splitlines()[-1])
@@ -145,6 +149,4 @@ def _brought_up_to_date(database: sqlite3.Connection, path: Path) -> sqlite3.Con
 
 
 def _damaged(path: Path, how: str) -> InputError:
-    return InputError(
-        f"The history {path} is damaged ({how}), and was left as it is. Restore it, or move it away to start a new one."
-    )
+    return UnusableHistory(path, f"is damaged ({how})", "Restore it, or move it away to start a new one.")

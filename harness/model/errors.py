@@ -34,11 +34,16 @@ class ScenarioError(InputError):
         super().__init__("\n".join(map(str, self.mistakes)))
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The one that the word may be a misspelling of."""
+    return next(iter(get_close_matches(word.lower(), list(known), n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a word that is not one of `known`."""
     choices = list(known)
-    if close := get_close_matches(word.lower(), choices, n=1):
-        return f'did you mean "{close[0]}"?'
+    if close := closest(word, choices):
+        return f'did you mean "{close}"?'
     return f"choose from: {', '.join(choices)}" if choices else "none is defined"
 
 

@@ -80,7 +80,7 @@ def parse_share(text: str, below_percent: int = 100) -> float:
     return float(match[1]) / 100
 
 
-def parse_rate(text: str, unit: Unit) -> tuple[float, Axis]:
+def parse_rate(text: str, unit: Unit, *, takes_a_switch: bool = True) -> tuple[float, Axis]:
     """An amount by the second, the round or the request, from `5MB/h`, `100KB/round` or `200B/request`."""
     amount, slash, period = text.partition("/")
     period = period.strip().lower()
@@ -91,7 +91,7 @@ def parse_rate(text: str, unit: Unit) -> tuple[float, Axis]:
     if slash and period in TIME_UNITS:
         return parse_amount(amount, unit) / TIME_UNITS[period], "second"
     examples = "5MB/h, 100KB/round or 200B/request" if unit == "bytes" else "10/h or 1/round"
-    raise ValueError(f'"{text}" is not a rate; write on, off, or a rate such as {examples}')
+    raise ValueError(f'"{text}" is not a rate; write {"on, off, or " * takes_a_switch}a rate such as {examples}')
 
 
 def format_number(value: float) -> str:

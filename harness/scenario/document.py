@@ -38,13 +38,17 @@ def _fatal(file: str, line: int, message: str) -> ScenarioError:
     return ScenarioError([Mistake(file, line, message)])
 
 
+class _TooDeep(yaml.MarkedYAMLError):
+    pass
+
+
 class _Composer(yaml.SafeLoader):
     depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         self.depth += 1
         if self.depth > limits.NESTING:
-            raise yaml.MarkedYAMLError(
+            raise _TooDeep(
                 problem=f"nested deeper than the limit of {limits.NESTING} levels",
                 problem_mark=self.get_mark(),
             )
@@ -80,8 +84,9 @@ def _parse(text: str, file: str, mistakes: list[Mistake]) -> yaml.Node | None:
 
 def _explain(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
     problem = error.problem or "cannot be read"
-    if "nested deeper" in problem:
+    if isinstance(error, _TooDeep):
         return f"{problem}; flatten it"
+    # PyYAML's errors have no codes. Should it reword one, the last remedy serves.
     if "\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
         remedy = "there is a no-break space here, as from a web page; use plain spaces"
     elif "'`'" in problem:

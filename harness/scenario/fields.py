@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema
 
-from harness.model.errors import suggest
+from harness.model.errors import closest, suggest
 from harness.model.units import parse_positive_duration, parse_size
 from harness.scenario.nodes import Items, Node, Table, Text, describe, table_at, text_at
 from harness.scenario.scope import Scope
@@ -151,10 +151,10 @@ class Spec(BaseModel):
         entries: dict[str, Node] = {}
         for key, item in value.items():
             if key not in known and not key.startswith("x-"):
-                remedy = suggest(key, known)
-                scope_of(info).report(value.key(key), f'unknown key "{key}"; {remedy}')
+                scope_of(info).report(value.key(key), f'unknown key "{key}"; {suggest(key, known)}')
                 # Read on as if it were spelt right, so that one mistake is not reported as two.
-                key = next((name for name in known if f'"{name}"' in remedy and name not in value), key)
+                if (meant := closest(key, known)) and meant not in value:
+                    key = meant
             if key in known and (item or key not in _MAY_BE_EMPTY):
                 entries[key] = item
         spec = handler(entries)

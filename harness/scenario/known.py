@@ -63,10 +63,12 @@ def plan_known(spec: KnownSpec, workload: WorkloadPlan, scope: Scope) -> Known |
         limit: tuple[float, Axis | None]
         try:
             limit = (
-                parse_rate(spec.up_to, unit) if named[0].name == "growth" else (parse_amount(spec.up_to, unit), None)
+                parse_rate(spec.up_to, unit, takes_a_switch=False)
+                if named[0].name == "growth"
+                else (parse_amount(spec.up_to, unit), None)
             )
         except ValueError as error:
-            scope.report(spec.at("up_to"), f"up_to: {str(error).replace('on, off, or ', '')}")
+            scope.report(spec.at("up_to"), f"up_to: {error}")
             return None
         entry = {key: getattr(spec, key) for key in KnownSpec.model_fields}
         return Known(workload=workload.name, limit=limit[0], per=limit[1], **entry)

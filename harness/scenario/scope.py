@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from harness.model.errors import Mistake, ScenarioError, suggest
+from harness.model.errors import Mistake, ScenarioError, closest, suggest
 from harness.model.template import Slot, Template
 from harness.scenario import limits
 from harness.scenario.nodes import Node, Text
@@ -109,8 +109,9 @@ class Scope:
     def _remedy(self, name: str) -> str:
         group, _, key = name.partition(".")
         if group in ("vars", "matrix"):
-            advice = suggest(name, [known for known in self.names if known.startswith(f"{group}.")])
-            return advice if advice.startswith("did") else f"add {key} under `{group}:` ({advice})"
+            of_group = [known for known in self.names if known.startswith(f"{group}.")]
+            advice = suggest(name, of_group)
+            return advice if closest(name, of_group) else f"add {key} under `{group}:` ({advice})"
         return suggest(
             name, [*self.names, "python", "workdir", "artifacts", "ports.NAME", "own_ports.NAME", "env.NAME"]
         )

@@ -12,7 +12,7 @@ from harness.cli.action.prepare import go_without_history
 from harness.cli.main import main
 from harness.delivery.kinds import check_delivery
 from harness.delivery.outlet import Destinations
-from harness.history.database import transaction
+from harness.history.database import UnusableHistory, transaction
 from harness.history.series import all_series
 from harness.model.errors import InputError
 from harness.model.plan import Plan
@@ -92,8 +92,10 @@ def _fault_of(file: Path) -> str | None:
     try:
         with transaction(file, keep=False) as database:
             return None if all_series(database) else "is empty"
+    except UnusableHistory as error:
+        return error.fault
     except InputError as error:
-        return f"cannot be used ({str(error).replace(f' {file}', '').partition(', and was left')[0]})"
+        return f"cannot be used ({error})"
 
 
 def _shard_folders(parent: Path) -> list[Path]:
