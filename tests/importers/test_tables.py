@@ -4,6 +4,7 @@ import pytest
 
 from harness.importers.detect import read_file
 from harness.importers.source import Hints
+from harness.importers.tabular.quantities import unit_in_name
 from harness.model.errors import InputError
 from harness.model.units import GIB, MB, MIB
 
@@ -141,3 +142,7 @@ def test_a_bad_file_is_named_with_its_fault(read, content, complaint):
 def test_a_misspelt_column_gets_a_suggestion(read):
     with pytest.raises(InputError, match='did you mean "memory_mb"'):
         read(CLEAN, columns=("memroy_mb",))
+
+
+def test_a_letter_before_a_separate_accent_is_no_unit():
+    assert unit_in_name("pe\u0301ti\u0302") is None  # as macOS may write it, and not "Ti"

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from harness.importers.source import bad_line, lines_of, quoted
 from harness.importers.tabular.stamps import date_lines
@@ -100,7 +101,7 @@ def grid_of(path: Path, header: list[str], rows: Iterable[Row]) -> Grid:
 @lru_cache(maxsize=10_000)
 def key_of(name: str) -> str:
     """`Real (MB)` and `real_mb` are one name."""
-    return re.sub(r"[\W_]+", "_", name.lower().replace("%", " percent ")).strip("_")
+    return re.sub(r"[\W_]+", "_", normalize("NFC", name).lower().replace("%", " percent ")).strip("_")
 
 
 def words_of(name: str) -> list[str]:
