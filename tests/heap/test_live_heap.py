@@ -134,6 +134,18 @@ def test_shenandoah_is_spared_a_long_pause_and_a_jvm_needs_no_command_for_its_co
             jvm.kill()
 
 
+@pytest.mark.runtimes
+def test_a_jvm_that_dumps_its_heap_at_each_full_collection_is_left_alone(tmp_path, classes):
+    command = [require("java"), "-XX:+HeapDumpBeforeFullGC", "-Xmx64m", "-cp", classes, "Shop", "healthy"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as jvm:
+        try:
+            jvm.stdout.readline()
+            assert "-XX:+HeapDumpBeforeFullGC" in JvmMeter(jvm.pid, 2).measure().why
+        finally:
+            jvm.kill()
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_jvm_that_would_die_of_sigquit_or_refuses_costs_only_the_heap(tmp_path, classes):
     options = {
         "refuses": ["-XX:+DisableAttachMechanism"],

@@ -66,6 +66,8 @@ class JvmMeter:
         if self._last_pause_s + max(size - self._last_live, 0) * _PAUSE_S_PER_BYTE > self._longest_pause_s:
             return _too_large(size)
         if self._code is None:
+            if dumps := re.search(r"-XX:\+HeapDump(Before|After)FullGC", self._jvm.command("VM.flags")):
+                raise Refused(f"with {dumps[0]}, each forced collection would write its heap to the disk")
             self._code = _ranges(self._jvm.command("Compiler.codecache", may_fail=True))  # Java 8 lacks it
         clock = procfs.cpu_clock(self._jvm.pid)
         began, cpu_before = time.monotonic(), time.clock_gettime(clock)
