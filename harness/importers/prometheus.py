@@ -1,12 +1,12 @@
 """The JSON of Prometheus's HTTP API: a range of samples, or instant queries one after another."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.importers.assemble import assemble, workload_of
+from harness.importers.assemble import Rows, assemble, workload_of
 from harness.importers.importer import Contents, Importer, InputFile
 from harness.importers.source import Hints, bad_line, listed, nearest, quoted
 from harness.importers.tabular.columns import is_something_else
@@ -16,7 +16,7 @@ from harness.model.errors import InputError
 from harness.model.recording import Floats
 from harness.model.signals import SIGNALS
 from harness.model.text import printable
-from harness.model.units import MIB
+from harness.model.units import HOUR, MIB
 
 WORKING_SET = "This figure includes page cache that is in active use, so reading or writing files can raise it too."
 
@@ -38,6 +38,13 @@ _NAMING = ("cluster", "namespace", "job", "pod", "pod_name", "container", "conta
 _OF_A_WORKLOAD = ("namespace", "pod", "container")
 LIFE = "__life__"  # our own label, for each life of a series that was restarted
 _OF_ONE_LIFE = (LIFE, "id", "name", "uid", "image", "instance", "node", "pid", "container_id")
+# Without start times: a process that loses this share at once, after living so long, was restarted. Collectors and
+# allocators give memory back far more often.
+_FALL, _SHORTEST_LIFE_S = 0.25, HOUR
+FALLS_ARE_RESTARTS = (
+    f"a fall of {_FALL:.0%} after an hour or more is taken for one. "
+    "Other restarts that keep their labels cannot be seen, and may hide a leak."
+)
 
 Labels = Mapping[str, str]
 
@@ -72,6 +79,27 @@ def recordings_of(found: Sequence[TimeSeries], hints: Hints, source: str, query:
         recordings.append(assemble(name, "second", series.times, {resource: values}, notes=notes, kind=kind))
     signals = " and ".join(dict.fromkeys(SIGNALS[resource].label for resource in metrics.values()))
     return Contents(recordings, f"Prometheus's data: {signals} from {listed([*metrics])}, in {len(recordings)} series.")
+
+
+def is_one_life(labels: Labels) -> bool:
+    """Kubernetes restarts a container by making another, with a new id and so a new series."""
+    return "id" in labels and ("pod" in labels or "kubepods" in labels["id"])
+
+
+def falls_in(series: TimeSeries) -> Rows:
+    if is_one_life(series.labels):
+        return np.empty(0, np.intp)
+    falls = np.flatnonzero(series.values[1:] < (1 - _FALL) * series.values[:-1]) + 1
+    lengths = np.diff(series.times[falls], prepend=series.times[0])
+    return falls[lengths >= _SHORTEST_LIFE_S]
+
+
+def lives_of(series: TimeSeries, cuts: Rows) -> Iterator[TimeSeries]:
+    cuts = cuts[(cuts > 0) & (cuts < len(series.times))]
+    for number, (times, values) in enumerate(
+        zip(np.split(series.times, cuts), np.split(series.values, cuts), strict=True), 1
+    ):
+        yield TimeSeries({**series.labels, LIFE: f"life {number}"} if len(cuts) else series.labels, times, values)
 
 
 def _unit(metric: str, source: str, are_bytes: bool) -> float:
@@ -129,7 +157,11 @@ def _read(file: InputFile) -> Contents:
     if not has_answer:
         raise file.is_not("an answer of Prometheus's")
     found = [TimeSeries(dict(key), np.array([*each]), np.array([*each.values()])) for key, each in points.items()]
-    return recordings_of(found, file.hints, str(file.path))
+    lives = [life for each in found for life in lives_of(each, falls_in(each))]
+    contents = recordings_of(lives, file.hints, str(file.path))
+    if len(lives) == len(found):
+        return contents
+    return replace(contents, reading=f"{contents.reading} It tells of no restarts, so {FALLS_ARE_RESTARTS}")
 
 
 _ANSWER = re.compile(r'"resultType"\s*:|"errorType"\s*:|"metric"\s*:\s*\{[^{}]*\}\s*,\s*"values?"')

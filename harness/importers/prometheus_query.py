@@ -1,7 +1,7 @@
 """What is deployed, as recordings: one for each life of each series that a query matches."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -9,18 +9,23 @@ import numpy as np
 
 from harness.importers.assemble import Rows
 from harness.importers.importer import Contents
-from harness.importers.prometheus import LIFE, Labels, TimeSeries, recordings_of
+from harness.importers.prometheus import (
+    FALLS_ARE_RESTARTS,
+    Labels,
+    TimeSeries,
+    falls_in,
+    is_one_life,
+    lives_of,
+    recordings_of,
+)
 from harness.importers.prometheus_server import PrometheusServer, is_selector, step_for
 from harness.importers.source import Hints, quoted
 from harness.model.errors import HarnessError
 from harness.model.recording import Floats
-from harness.model.units import HOUR, MINUTE, format_duration, plural
+from harness.model.units import MINUTE, format_duration, plural
 
 _FEWEST_SAMPLES = 3
 _LATE_SHARE, _LATE_S = 0.1, 15 * MINUTE  # of the time asked for: the samples end too early if they do by both
-# Without start times: a process that loses this share at once, after living so long, was restarted. Collectors and
-# allocators give memory back far more often.
-_FALL, _SHORTEST_LIFE_S = 0.25, HOUR
 _PLACES = ("id", "pod", "instance")  # the narrowest first
 _OF_CADVISOR = re.compile(r"(?<![A-Za-z\d_])container_(?:memory|threads|file_desc|sockets|processes)")
 
@@ -42,7 +47,7 @@ def read_query(
     lives = [
         life
         for each, cuts in zip(found, restarts, strict=True)
-        for life in _lives(each, _falls(each) if cuts is None else cuts)
+        for life in lives_of(each, falls_in(each) if cuts is None else cuts)
     ]
     lasting = [life for life in lives if np.isfinite(life.values).sum() >= _FEWEST_SAMPLES] or lives
     contents = recordings_of(lasting, hints, server.url, query)
@@ -57,50 +62,28 @@ def read_query(
     if end - last > max(_LATE_SHARE * (end - start), _LATE_S):
         notes.append(f"The last sample is {format_duration(end - last)} old, so this says nothing of what runs now.")
     if blind := sum(cuts is None for cuts in restarts):
-        notes.append(
-            f"For {blind:,} of {len(found):,} series, no {metric} tells of restarts, so a fall of {_FALL:.0%} after an "
-            "hour or more is taken for one. Other restarts that keep their labels cannot be seen, and may hide a leak."
-        )
+        notes.append(f"For {blind:,} of {len(found):,} series, no {metric} tells of restarts, so {FALLS_ARE_RESTARTS}")
     return replace(contents, reading=reading), notes
 
 
 def _starts(server: PrometheusServer, metric: str, found: Sequence[TimeSeries], start: float, end: float) -> _Starts:
     places: dict[str, set[str]] = {}
-    for labels in (each.labels for each in found if not _is_one_life(each.labels)):
+    for labels in (each.labels for each in found if not is_one_life(each.labels)):
         if place := next((key for key in _PLACES if key in labels), None):
             places.setdefault(place, set()).add(labels[place])
     return [each for key, values in places.items() for each in server.starts(metric, key, sorted(values), start, end)]
 
 
-def _is_one_life(labels: Labels) -> bool:
-    """Kubernetes restarts a container by making another, with a new id and so a new series."""
-    return "id" in labels and ("pod" in labels or "kubepods" in labels["id"])
-
-
 def _restarts(series: TimeSeries, starts: _Starts) -> Rows | None:
     """None when the start times cannot tell."""
-    if _is_one_life(series.labels):
+    if is_one_life(series.labels):
         return np.empty(0, np.intp)
     if not (own := [(labels, times) for labels, times in starts if _is_of(series.labels, labels)]):
         return None
     cuts = np.unique(np.searchsorted(series.times, np.concatenate([times for _, times in own])))
     # Docker restarts a container under its old id, and cAdvisor gives the time of its creation as that of its start.
-    is_dockers = any("id" in labels and not _is_one_life(labels) for labels, _ in own)
+    is_dockers = any("id" in labels and not is_one_life(labels) for labels, _ in own)
     return None if is_dockers and not cuts.any() else cuts
-
-
-def _falls(series: TimeSeries) -> Rows:
-    falls = np.flatnonzero(series.values[1:] < (1 - _FALL) * series.values[:-1]) + 1
-    lengths = np.diff(series.times[falls], prepend=series.times[0])
-    return falls[lengths >= _SHORTEST_LIFE_S]
-
-
-def _lives(series: TimeSeries, cuts: Rows) -> Iterator[TimeSeries]:
-    cuts = cuts[(cuts > 0) & (cuts < len(series.times))]
-    for number, (times, values) in enumerate(
-        zip(np.split(series.times, cuts), np.split(series.values, cuts), strict=True), 1
-    ):
-        yield TimeSeries({**series.labels, LIFE: f"life {number}"} if len(cuts) else series.labels, times, values)
 
 
 def _is_of(labels: Labels, start_labels: Labels) -> bool:

@@ -332,6 +332,14 @@ def test_a_restarted_go_program_is_a_new_life_and_two_at_once_stay_apart(read):
 # JSON
 
 
+def test_a_saved_answer_of_prometheus_is_cut_where_its_process_was_restarted(read):
+    values = [[1772442000 + 600 * n, str((100 + n % 144) * MB)] for n in range(3 * 144)]
+    series = {"metric": {"__name__": "process_resident_memory_bytes", "job": "api"}, "values": values}
+    contents = read(json.dumps({"status": "success", "data": {"resultType": "matrix", "result": [series]}}))
+    assert [each.series["memory"][-1] for each in contents.recordings] == [243 * MB] * 3
+    assert {each.kind for each in contents.recordings} == {"api"} and "is taken for one" in contents.reading
+
+
 def test_json_lines_may_be_nested_and_mixed_with_other_lines(read):
     text = table(
         "", '{{"ts": {epoch}, "msg": "tick"}}', '{{"ts": {epoch}, "process": {{"rssBytes": {up}000000}}}}', "a warning"
