@@ -93,10 +93,10 @@ def _restarts_each_round(recording: Recording) -> bool:
     """For samples that come without their run. Format 1 did not number the lives, but only a new one resets `peak`."""
     if recording.rounds is None or "peak" not in recording.series:
         return False
+    if recording.series.keys() & {"life", "cpu"}:  # a later format, where a container's restart resets `peak` too
+        return "life" in recording.series
     new_round = np.diff(recording.rounds) > 0
-    return "life" in recording.series or bool(
-        2 * (np.diff(recording.series["peak"])[new_round] < 0).sum() > new_round.sum()
-    )
+    return bool(2 * (np.diff(recording.series["peak"])[new_round] < 0).sum() > new_round.sum())
 
 
 def _despite(objection: Objection, check: CheckResult) -> CheckResult:

@@ -76,6 +76,14 @@ def test_workers_that_grow_until_they_are_replaced_fail_with_their_rate_and_numb
     assert f"{6 * workers} lives" in result.message and f"replaced {5 * workers} times" in found.notes[0]
 
 
+def test_a_container_that_is_restarted_once_a_round_is_judged_by_its_lives():
+    tree = recycled(lambda age: 10 * age)
+    series = {**tree.series, "peak": tree.series["memory"], "cpu": TIME * 1e5}
+    rounds = 1.0 + np.cumsum(np.diff(series["peak"], prepend=0) < -MB)
+    (result,) = judged(replace(tree, series=series, rounds=rounds)).checks
+    assert (result.status, result.lives) == ("fail", 6)
+
+
 @pytest.mark.parametrize("lives", [3, 6, 40])
 def test_workers_that_warm_up_and_stay_level_pass_with_the_bound_of_one_life(lives):
     result = check(recycled(lambda age: 30 * np.minimum(age, 0.3), lives))
