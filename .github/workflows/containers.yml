@@ -19,7 +19,7 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq openssh-server podman
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq openssh-server podman podman-compose
       - run: make .venv/.installed-test
       # As root, for the tests that need namespaces.
       - run: sudo env "PATH=$PATH" HARNESS_TESTS_REQUIRE_TOOLS=1 make test-containers

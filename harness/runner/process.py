@@ -176,7 +176,9 @@ class ManagedProcess:
         self.is_running = False
         self._note_exit(self.target)
         command = self.target.supervised
-        by_itself = command is not None and command.exit_code is not None and not command.was_asked_to_stop
+        # A container that its engine has lost ends without an exit code.
+        has_exited = command and (command.exit_code is not None or (self.plan.container and command.has_ended))
+        by_itself = command and has_exited and not command.was_asked_to_stop
         if by_itself and not (self.plan.foreground or self.error) and (crash := self.target.describe_crash()):
             self.blame(crash)
 

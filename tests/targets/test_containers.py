@@ -146,10 +146,9 @@ def write_stack(folder):
     (folder / "compose.yaml").write_text(yaml.safe_dump({"services": services, "volumes": {"data": {}}}))
 
 
-@only_docker
 def test_each_service_is_a_process_with_checks_of_its_own(engine, tmp_path):
     write_stack(tmp_path)
-    compose = {"file": "compose.yaml", "services": {"web": {"checks": {"memory": {"peak": "1MB"}}}}}
+    compose = {"file": "compose.yaml", "engine": engine, "services": {"web": {"checks": {"memory": {"peak": "1MB"}}}}}
     stack = {"name": "stack", "compose": compose, "ready": {"log": "listening"}, "checks": GROWTH}
 
     done = observe(tmp_path, {"servers": [stack], "duration": "15s"}, interval="0.2s")

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,9 +30,11 @@ class _Project:
     argv: list[str]
     hooks: dict[str, Mapping[str, str]] = field(default_factory=dict)  # by service
     containers: dict[tuple[str, int], str] = field(default_factory=dict)  # their ids, by service and number
+    commands: ExitStack = field(default_factory=ExitStack)  # under Podman, the containers descend from one of them
 
     def close(self) -> list[str]:
-        return self.removal.close()
+        with self.commands:
+            return self.removal.close()
 
 
 class Compose(InContainer):
@@ -77,7 +80,7 @@ class Compose(InContainer):
 
     def _compose(self, doing: str, words: list[str], wait: Wait) -> None:
         launch = self._assignment.workspace.launch(self._plan.command, self._plan)
-        self._run_showing(doing, replace(launch, argv=[*self._project.argv, *words]), wait)
+        self._run_showing(doing, replace(launch, argv=[*self._project.argv, *words]), wait, self._project.commands)
 
     def start(self, launch: Launch) -> None:
         """It takes a wait."""

@@ -24,6 +24,7 @@ _POLL_S = 0.05
 _REATTACH_S = 1.0
 _RESTART_S = 2.0  # Podman, and `docker restart`, show a container as exited for a moment between two lives
 _LAST_OUTPUT_S = 5.0
+_TOLD_S = 45.0  # an engine that has not told of an end by then has lost the container
 _KEPT_BYTES = 2000
 _INITS = re.compile(rb"^Name:\s+\S*(init|tini\S*)$", re.MULTILINE)  # they wait for signals, and have no handlers
 
@@ -43,7 +44,8 @@ class ContainerFollower:
         self._is_in_proc = False
         self._restarts, self._oom, self._kept = 0, OomCounter(), b""
         self._has_terminal = run is not None and "--tty" in run.argv
-        self._client = Supervised(run, self._changed.set, self._take_output) if run else None
+        # Podman has no daemon, so all of the container's lives descend from this one. It is closed last.
+        self._starter = self._client = Supervised(run, self._changed.set, self._take_output) if run else None
         threading.Thread(target=self._run, name="container", daemon=True).start()
 
     @property
@@ -106,6 +108,8 @@ class ContainerFollower:
             self.has_ended = True
             self._assignment.workspace.waiter.wake()
             self._end_life()
+            if self._starter:
+                self._starter.close()
 
     def _follow(self) -> None:
         state = self._await_start()
@@ -175,7 +179,7 @@ class ContainerFollower:
 
     def _await_end(self, life: ContainerState) -> ContainerState | None:
         """None once we are closed. A client may also end while the container goes on."""
-        has_log = True
+        has_log, doubted_at = True, None
         while not self._is_closed:
             assert self._client is not None
             if self._stats:
@@ -192,10 +196,13 @@ class ContainerFollower:
                 return state
             elif self._client.has_ended and not self.has_left_proc:
                 has_log = has_log and (self._client.exit_code == 0 or bool(self._kept))
-                self._client.close()
+                self._detach()
                 self._attach(["--tail", "0"] if has_log else None)
                 time.sleep(_REATTACH_S)
             else:
+                doubted_at = (doubted_at or time.monotonic()) if self.has_left_proc else None
+                if doubted_at and time.monotonic() > doubted_at + _TOLD_S:
+                    raise EngineError(f"its process has ended, though {self._engine} still shows it as running")
                 time.sleep(_POLL_S)
         return None
 
@@ -211,10 +218,15 @@ class ContainerFollower:
         return None
 
     def _end_life(self) -> None:
-        for each in (self._stats, self._client):
-            if each:
-                each.close()
-        self._stats = self._client = None
+        if self._stats:
+            self._stats.close()
+        self._stats = None
+        self._detach()
+
+    def _detach(self) -> None:
+        if self._client and self._client is not self._starter:
+            self._client.close()
+        self._client = None
 
     def _note_restart(self, life: ContainerState, ended: ContainerState) -> None:
         self._restarts += 1

@@ -5,7 +5,7 @@ import re
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from harness.model.places import OwnContainer
@@ -49,7 +49,8 @@ class Container(InContainer):
             return
         if (env := self._ask(lambda: image_env(engine, image), wait)) is None:
             pull = Launch([engine, "pull", *self._platform(), "--", image], workspace.plan.folder, os.environ)
-            self._run_showing(f"pulling {image}", pull, wait)
+            with ExitStack() as pulling:
+                self._run_showing(f"pulling {image}", pull, wait, pulling)
             env = self._ask(lambda: image_env(engine, image), wait)
         workspace.images[engine, image] = env or {}
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TypeVar
 
 from harness.model.places import RunningContainer
@@ -72,15 +73,20 @@ class InContainer(Local):
             known[self._engine] = self._ask(lambda: is_on_this_machine(self._engine), wait)
         return known[self._engine]
 
-    def _run_showing(self, doing: str, launch: Launch, wait: Wait) -> None:
-        """A command that may take long. Its latest line is shown as the progress. Raises Broken."""
+    def _run_showing(self, doing: str, launch: Launch, wait: Wait, lasting: ExitStack) -> None:
+        """A command that may take long, with its latest line as the progress. Raises Broken.
+
+        What it leaves running is ended with `lasting`.
+        """
         workspace = self._assignment.workspace
         with workspace.busy(doing) as show:
             command = AuxiliaryCommand(launch, self._waiter.wake, lambda data: show(_latest_line(data)))
+            lasting.callback(command.close)
             try:
                 wait(lambda: command.has_ended, NEVER)
             finally:
-                command.close()
+                if not command.has_ended:
+                    command.close()
         if command.exit_code != 0:
             raise Broken(f"{self._plan.name} failed while {doing}: {last_words(command.output) or command.ending}.")
 
