@@ -40,6 +40,7 @@ class AllocationSite:
     where: str
     owner: str
     called_from: str | None = None
+    names_its_owner: bool = False  # as the place in a stripped program does
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ class Owners:
                 self._place(users[0]) if users and (users[0] != line or self._owner(culprit) != USER) else None
             )
         native = self._place(culprit) if culprit != line else None
-        return Blame(AllocationSite(where, self._owner(culprit), called_from), self._source(line), native)
+        owner = self._owner(culprit)
+        names_its_owner = bool(line.library) and self._origin(line).name == owner
+        return Blame(AllocationSite(where, owner, called_from, names_its_owner), self._source(line), native)
 
     def first_owner(self, frames: Sequence[Frame]) -> str | None:
         return next(filter(None, map(self._owner, frames)), None)

@@ -89,10 +89,7 @@ def _by_site(amounts: Iterable[tuple[Blame, float]]) -> list[tuple[Blame, float]
 def place_in_words(blame: Blame) -> str:
     site = blame.site
     is_elsewhere = site.called_from and not site.where.startswith(site.called_from)
-    # A stripped program is its own owner.
-    place = (
-        site.where if site.where.startswith(f"{site.owner} in ") else f"{owner_in_words(site.owner)} at {site.where}"
-    )
+    place = site.where if site.names_its_owner else f"{owner_in_words(site.owner)} at {site.where}"
     return f"{place}{f', called from {site.called_from}' if is_elsewhere else ''}"
 
 

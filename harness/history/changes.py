@@ -122,7 +122,7 @@ class _Story:
             return f"{age if len(streak) > 1 else 'New in this run.'} {origin}{differs}"
         before, after = streak[turn - 1 : turn + 1]
         if how:
-            what, word = f", {how.spell(self._signal())}", "worse"
+            what, word = f", from {how.spell(self._signal())}", "worse"
         else:
             what, word = (
                 f", from {'an error to a failure' if before.status is Status.ERROR else 'a failure to an error'}",

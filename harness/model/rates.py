@@ -54,7 +54,7 @@ class Contrast(NamedTuple):
         return _WORSE_BY_THE_CLOCK if self.measure == "second" else _WORSE
 
     def spell(self, signal: Signal) -> str:
-        return f"from {spell(signal, self.measure, self.before)} to {spell(signal, self.measure, self.after)}"
+        return f"{spell(signal, self.measure, self.before)} to {spell(signal, self.measure, self.after)}"
 
 
 def contrast(before: Magnitudes, after: Magnitudes) -> Contrast | None:

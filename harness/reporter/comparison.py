@@ -51,7 +51,11 @@ class SideBySide:
         self.problems = [*map(self._problem, comparison.broken), *map(self._problem, comparison.newly_failing)]
         for verdict, how in comparison.worse:
             problem = self._problem(verdict)
-            said = f"It fails in both runs, and got worse: {how.spell(problem.check.signal)}." if problem.check else ""
+            said = (
+                f"It fails in both runs, and got worse: from {how.spell(problem.check.signal)}."
+                if problem.check
+                else ""
+            )
             self.problems.append(replace(problem, message=f"{said} {problem.message}"))
         worse = {(p.workload.name, p.process.name, p.check.resource) for p in self.problems if p.process and p.check}
         rows = [
@@ -190,7 +194,7 @@ def _row(pair: Pair, newly_fails: bool) -> PairRow:
     return PairRow(
         pair,
         word="worse" if pair.risen or newly_fails else word,
-        growth=how.spell(signal).removeprefix("from ") if how else "",
+        growth=how.spell(signal) if how else "",
         name=f"{pair.new.workload.name} / {pair.new.process}",
         resource=signal.label,
         level=change(pair.base.level, pair.new.level),
