@@ -36,6 +36,8 @@ def main() -> None:
 
     # Imports and a long suite's result make many objects and no garbage, and each full collection visits them all.
     gc.set_threshold(50_000)
+    # NumPy's BLAS would start a spinning thread on each core. Workloads inherit os.environ, which putenv leaves alone.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
     from harness.cli.main import main as run_command
 
     try:

@@ -235,6 +235,14 @@ def test_a_low_soft_limit_on_open_files_is_raised_for_us_alone_and_a_low_hard_on
     assert done.returncode == 2 and "ulimit -Hn" in done.stderr and not (tmp_path / "none").exists()
 
 
+@pytest.mark.parametrize("given", [{}, {"OPENBLAS_NUM_THREADS": "7"}])
+def test_a_workload_keeps_the_threads_that_it_was_given(tmp_path, monkeypatch, given):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    done = run(tmp_path, {"clients": [{"name": "c", "command": "env", "checks": cli.LOOSE}]}, env=given)
+    seen = dict(line.split("=", 1) for line in done.log().splitlines() if line.startswith("OPENBLAS_NUM_THREADS="))
+    assert "HARNESS_ARTIFACTS=" in done.log() and seen == given
+
+
 def test_what_a_killed_supervisor_had_adopted_is_ended_and_listed(tmp_path):
     orphans = f"""
     import subprocess
