@@ -87,6 +87,7 @@ class ProcMember:
         self._rss_field = b""
         self._statm: bytes | None = None
         self._whole_read_at = now
+        self._is_put_off = False  # it has run since it was last read whole
         self._has_swap = False
         self._zgc: ZgcHeap | None = None
         self._shared_when_searched = 0
@@ -137,12 +138,13 @@ class ProcMember:
     def refresh_in_a_crowd(self, now: float) -> bool:
         """For one of many. While its size stays, which `statm` tells cheaply, the rest of it can wait a moment."""
         try:
-            if clock_gettime_ns(self._clock) == self._cpu_ns and now < self._stale_at:
+            if not self._is_put_off and clock_gettime_ns(self._clock) == self._cpu_ns and now < self._stale_at:
                 return False
             statm = os.pread(self._files.statm, 128, 0) if self._files else None
         except OSError:
             statm = None
-        if statm is not None and statm == self._statm and now < self._whole_read_at:
+        self._is_put_off = statm is not None and statm == self._statm and now < self._whole_read_at
+        if self._is_put_off:
             return False
         self._statm, self._whole_read_at = statm, now + _CROWD_REFRESH_S
         return self.refresh(now)

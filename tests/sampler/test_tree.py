@@ -304,3 +304,27 @@ def test_an_idle_process_is_not_read_again(program, monkeypatch):
 )
 def test_a_member_is_named_after_its_program_and_never_its_arguments(kernel_name, argv, name):
     assert member_name(7, kernel_name, argv) == f"{name} (7)"
+
+
+def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_half_a_second(program):
+    crowd = program("""
+        [fork() for _ in range(12)]
+        step(); step()
+        files = [os.dup(0) for _ in range(3)]; step()
+        block = b"x" * (30 * MIB); step()
+        [os.close(file) for file in files]; step()
+    """)
+    crowd.settled()
+    before = crowd.next()
+
+    def after_a_step(later_s):
+        crowd.advance()
+        crowd.now += later_s
+        return crowd.tree.read(crowd.now)
+
+    after_a_step(0.01)
+    grown = after_a_step(0.01)
+    assert grown.memory - before.memory == pytest.approx(30 * MIB, abs=3 * MIB)
+    assert grown.fds == before.fds + 3
+    after_a_step(0.01)
+    assert crowd.tree.read(crowd.now + 0.5).fds == before.fds
