@@ -17,7 +17,7 @@ from harness.sampler.zgc import ZgcHeap
 _REFRESH_S = 10.0
 # Faults that leave RSS as it was are churn, copied pages or a spike. The counters keep, so a few can wait.
 _FAULTS_REFRESH_S, _MANY_FAULTS = 1.0, 8192
-_CROWD_REFRESH_S = 0.45  # just under the default interval, at which nothing waits
+_CROWD_REFRESH_S = 0.95  # just under a second, so that no sample of a longer interval waits
 _NEWBORN_S = 0.1
 _HUGE_PAGE = 2 << 20
 # Reading a file that is already open is several times cheaper, but descriptors are limited.

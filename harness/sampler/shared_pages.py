@@ -18,6 +18,7 @@ _SAVINGS_S = 0.1
 _NEGLIGIBLE_BYTES = 1_000_000
 # With each count in a row that only confirms the estimate, they get so many times less of the budget.
 _CONFIRMED_BYTES, _CONFIRMED_DISCOUNT, _MOST_DISCOUNT = 100_000, 4, 8
+_CHURN_BYTES_A_MEMBER = 20_000  # the members of a large tree go on allocating while it is counted
 
 
 class SharedPages:
@@ -63,7 +64,8 @@ class SharedPages:
             if self._count(members, now):
                 self._counted_state, self.count_is_owed = state, False
             total = self._estimate(members)
-            is_confirmed = not self.count_is_owed and abs(total - estimate) < _CONFIRMED_BYTES
+            slack = max(_CONFIRMED_BYTES, _CHURN_BYTES_A_MEMBER * len(members))
+            is_confirmed = not self.count_is_owed and abs(total - estimate) < slack
             self._discount = min(self._discount * _CONFIRMED_DISCOUNT, _MOST_DISCOUNT) if is_confirmed else 1
             self._budget.spend(now, (time.thread_time() - began) * self._discount)
         return total

@@ -306,7 +306,7 @@ def test_a_member_is_named_after_its_program_and_never_its_arguments(kernel_name
     assert member_name(7, kernel_name, argv) == f"{name} (7)"
 
 
-def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_half_a_second(program):
+def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_a_second(program):
     crowd = program("""
         [fork() for _ in range(12)]
         step(); step()
@@ -327,4 +327,4 @@ def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_half_a_second(pr
     assert grown.memory - before.memory == pytest.approx(30 * MIB, abs=3 * MIB)
     assert grown.fds == before.fds + 3
     after_a_step(0.01)
-    assert crowd.tree.read(crowd.now + 0.5).fds == before.fds
+    assert crowd.tree.read(crowd.now + 1).fds == before.fds
