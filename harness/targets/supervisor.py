@@ -19,7 +19,7 @@ from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _ABANDONED_GRACE_S = 1.0
-_ABANDONED_COMMAND_S = 30.0
+_ABANDONED_COMMAND_S = 300.0  # a busy engine takes minutes to remove a stack
 _UNKILLABLE_S = 10.0
 _ADOPTION_POLL_S = 0.02  # no signal tells of an adoption
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
