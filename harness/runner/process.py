@@ -64,7 +64,7 @@ class ManagedProcess:
         )
         self.log = None if plan.foreground else Log(self._stem.with_suffix(".log"), workspace.secrets)
         self.target: Target | None = None
-        self.strays: list[psutil.Process] | None = None  # set when its supervisor was killed
+        self.strays: list[psutil.Process] = []  # its members, if its supervisor was killed
         self.is_running = False
         self.printed_ready_line = False
         self.error: str | None = None  # how it broke, as a sentence
@@ -194,7 +194,7 @@ class ManagedProcess:
         return self.blame(self.target.describe_early_end())
 
     def _note_exit(self, target: Target) -> None:
-        if isinstance(target.supervised, Supervised) and (target.supervised.is_lost or target.supervised.is_orphaned):
+        if isinstance(target.supervised, Supervised) and target.supervised.is_orphaned:
             tree = self.recorder.tree if type(target) is Local else None  # any other's members may not be ours
             self.strays = handles_of([member.pid for member in list(tree.members)] if tree else ())
         self._exit_code = target.supervised.exit_code if target.supervised else None

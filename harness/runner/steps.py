@@ -9,7 +9,6 @@ from harness.runner.log import Log
 from harness.runner.stopping import sweep
 from harness.targets.auxiliary import AuxiliaryCommand
 from harness.targets.endings import Broken
-from harness.targets.supervised import Supervised
 from harness.targets.workspace import Workspace
 
 
@@ -21,12 +20,6 @@ class Steps:
         self._workspace = workspace
         self._commands: dict[str, AuxiliaryCommand] = {}
         self._logs: list[Log] = []
-
-    @property
-    def lost_a_supervisor(self) -> bool:
-        return any(
-            isinstance(each.started, Supervised) and each.started.is_orphaned for each in self._commands.values()
-        )
 
     def run(
         self,

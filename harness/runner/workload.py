@@ -22,6 +22,7 @@ from harness.runner.watchdog import Over, Watchdog
 from harness.runner.work import WorkCounter
 from harness.sampler.loop import Sampler
 from harness.targets.endings import Broken, OomCounter
+from harness.targets.supervised import Supervised
 from harness.targets.waiting import NEVER, TORN_DOWN_AFTER_SIGNAL_S, Waiter, in_seconds
 from harness.targets.workspace import Workspace
 
@@ -121,6 +122,7 @@ class WorkloadRun:
             return planned_record(self.plan, Ending.BROKE, f"Could not prepare its folders: {error}.")
         self._sampler = Sampler(self.plan.interval_s, self._waiter.wake, self.plan.abort_above_bytes)
         segments, steps, oom = list_segments(), Steps(self._workspace), OomCounter()
+        orphaned_before = Supervised.orphaned_trees
         try:
             self._attempt(lambda: self._work(steps))
         finally:
@@ -129,8 +131,8 @@ class WorkloadRun:
             self._attempt(self._hooks.before_teardown)
             self._attempt(lambda: self._tear_down(steps))
             self._notes += steps.close()
-            if steps.lost_a_supervisor or any(process.strays is not None for process in self.processes):
-                seen = [stray for process in self.processes for stray in process.strays or ()]
+            if Supervised.orphaned_trees > orphaned_before:
+                seen = [stray for process in self.processes for stray in process.strays]
                 self._notes += end_strays(seen, self._workspace.values["artifacts"])
             self._notes += describe_left_segments(segments) + oom.notes()
             record = self._conclude(time.monotonic() - began, steps)

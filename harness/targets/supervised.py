@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from harness.targets.waiting import signal_name
 
@@ -83,6 +83,7 @@ class Supervised:
     """Its callbacks run in its own thread."""
 
     supervisor_arguments: Sequence[str] = (str(_SUPERVISOR),)
+    orphaned_trees: ClassVar[int] = 0  # so far, of commands of any kind
 
     def __init__(
         self,
@@ -95,7 +96,6 @@ class Supervised:
         self.start_error: str | None = None  # why it could not be started
         self.is_lost = False  # something killed its supervisor
         self.is_orphaned = False  # likewise, perhaps after the command's exit, while something of its tree was left
-        self._is_released = False
         self.exit_code: int | None = None  # set only when all of its output has been passed on
         self.usage: tuple[int, int] | None = None
         self.was_asked_to_stop = False  # before it exited
@@ -170,7 +170,6 @@ class Supervised:
     def close(self) -> None:
         """Kills what is left. The supervisor goes on trying by itself when something cannot be killed at once."""
         self.signal(signal.SIGKILL, "all")
-        self._is_released = True
         self._send(release=True)
         self._thread.join(timeout=1)
         with suppress(subprocess.TimeoutExpired):
@@ -204,7 +203,8 @@ class Supervised:
         self._drain()
         if self._output is not None:
             os.close(self._output)
-        self.is_orphaned = not self.is_empty and self.start_error is None and not self._is_released
+        self.is_orphaned = not self.is_empty and self.start_error is None
+        Supervised.orphaned_trees += self.is_orphaned
         if not self.has_ended:
             self._end_without_supervisor()
         self.is_empty = True

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import uuid
 from pathlib import Path
+from textwrap import dedent
 
 import psutil
 import pytest
@@ -305,3 +306,26 @@ def test_under_gvisor_abort_above_holds_and_track_works(tmp_path):
     command = [*sandbox, *cli.HARNESS, "run", cli.write_scenario(tmp_path, workload), "--out", tmp_path / "out"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=cli.PATIENCE_S, cwd=tmp_path)
     assert "over its abort_above limit" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("place", ["client", "teardown"])
+def test_a_supervisor_that_is_killed_while_it_ends_a_leftover_leaves_nothing(tmp_path, place):
+    leftover = """
+    import signal
+    is_set, tell = os.pipe()
+    if pid := os.fork():
+        os.read(is_set, 1)
+        print(pid, file=open("pid", "w"), flush=True)
+    else:
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(supervisor, signal.SIGKILL))
+        os.write(tell, b"x")
+        time.sleep(70)
+    """
+    command = cli.python("supervisor = os.getppid()\n" + dedent(leftover))
+    clients = [{"name": "c", "command": command if place == "client" else "true", "checks": cli.LOOSE}]
+
+    done = run(tmp_path, {"clients": clients, "teardown": [{"command": command}] * (place == "teardown")})
+
+    pid = int((tmp_path / "pid").read_text())
+    assert any("killed supervisor" in note and f"({pid})" in note for note in done.workload["notes"])
+    cli.wait_for(lambda: not cli.is_alive(pid))
