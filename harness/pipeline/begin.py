@@ -4,11 +4,10 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.model.errors import InputError
 from harness.model.record import RunRecord
 from harness.provenance import ci_url, find_commit, repeat_command
 from harness.sampler.machine import describe_machine
-from harness.store.run_folder import claim_folder, hold_while_running, save_progress
+from harness.store.run_folder import claim_folder, hold_while_running, result_json
 
 
 def new_run(name: str, *, measured_in: Path | None) -> RunRecord:
@@ -25,10 +24,6 @@ def new_run(name: str, *, measured_in: Path | None) -> RunRecord:
 
 
 def open_folder(run: RunRecord, out: Path | None) -> Path:
-    folder = claim_folder(out, run.name, run.started)
+    folder = claim_folder(out, run.name, run.started, result_json(run))
     hold_while_running(folder)
-    try:
-        save_progress(folder, run)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out a folder with room.") from None
     return folder

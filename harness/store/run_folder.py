@@ -29,18 +29,21 @@ DEFAULT_PARENT = Path("reports")
 _Run = TypeVar("_Run", bound=RunFacts)
 
 
-def claim_folder(out: Path | None, name: str, started: datetime) -> Path:
-    """A folder that no other run has, now or earlier: `out`, or a new one under reports/."""
+def claim_folder(out: Path | None, name: str, started: datetime, progress: str = "") -> Path:
+    """A folder that no other run has, now or earlier: `out`, or a new one under reports/.
+
+    The claim is its progress file, so a run that gives its first `progress` can be read whenever it is killed.
+    """
     try:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
-            if (out / RESULT).exists() or not _claim(out):
+            if (out / RESULT).exists() or not _claim(out, progress):
                 raise InputError(f"{out} already holds a run, and a run is never overwritten. Give --out a new folder.")
             return out
         stem = f"{started:%Y%m%d-%H%M%S}-{file_name(name)}"
         folders = (DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
         DEFAULT_PARENT.mkdir(exist_ok=True)
-        return next(folder for folder in folders if _create(folder) and _claim(folder))
+        return next(folder for folder in folders if _create(folder) and _claim(folder, progress))
     except OSError as error:
         raise InputError(
             f"Cannot write to {out or DEFAULT_PARENT}: {error.strerror}. Give --out a folder that you can write to."
@@ -55,9 +58,10 @@ def _create(folder: Path) -> bool:
     return True
 
 
-def _claim(folder: Path) -> bool:
+def _claim(folder: Path, progress: str) -> bool:
     try:
-        (folder / PROGRESS).touch(exist_ok=False)
+        with (folder / PROGRESS).open("x", encoding="utf-8") as file:
+            file.write(progress)
     except FileExistsError:
         return False
     return True

@@ -3,6 +3,7 @@ import resource
 import signal
 import socket
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 from textwrap import dedent
@@ -329,3 +330,14 @@ def test_a_supervisor_that_is_killed_while_it_ends_a_leftover_leaves_nothing(tmp
     pid = int((tmp_path / "pid").read_text())
     assert any("killed supervisor" in note and f"({pid})" in note for note in done.workload["notes"])
     cli.wait_for(lambda: not cli.is_alive(pid))
+
+
+def test_a_harness_that_is_killed_at_its_first_wait_for_the_disk_leaves_a_run_that_can_be_read(tmp_path):
+    dying = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); import harness.__main__"
+    scenario = cli.write_scenario(tmp_path, {"clients": [client("pass")]})
+    killed = subprocess.run([sys.executable, "-c", dying, "run", scenario, "--out", tmp_path / "out"])
+    assert killed.returncode == -signal.SIGKILL
+
+    done = cli.harness("report", tmp_path / "out")
+
+    assert done.returncode == 3 and "cut short" in done.stdout, done.stderr
