@@ -38,7 +38,7 @@ class PathRow(NamedTuple):
 
 
 def find_holders(censuses: Sequence[Sequence[PathRow]]) -> list[Holder]:
-    """The largest first. A holder stays as many as it was, while what it refers to multiplies or it swells."""
+    """In order of lasting gain. A holder stays as many as it was, while what it refers to multiplies or it swells."""
     tree = _HolderTree(censuses)
     holders = []
     pending = list(tree.children[-1])
@@ -60,7 +60,7 @@ def largest_holders(holders: Sequence[Holder]) -> list[Holder]:
         if first := merged.get((holder.path, holder.type)):
             holder = replace(first, size=first.size + holder.size, entries=first.entries + holder.entries)
         merged[holder.path, holder.type] = holder
-    ranked = sorted(merged.values(), key=lambda holder: -holder.size)
+    ranked = sorted(merged.values(), key=lambda holder: -holder.lasting_size)
     return [holder for holder in ranked if holder.is_opaque or holder.size >= _LEAST_SHARE * ranked[0].size]
 
 
@@ -68,9 +68,14 @@ def keeps_rising(amounts: Floats) -> bool:
     """In the last interval, and in all others but one of four or more. A cache that fills stops; a step is one."""
     if amounts[-1] <= amounts[-2]:
         return False
-    steps, half = np.diff(amounts), (len(amounts) - 1) // 2
-    early, late = steps[:half].sum(), steps[-half:].sum()
-    return bool((steps <= 0).sum() <= len(steps) // 4 and early > 0 and late >= _STILL_GOING * early)
+    steps = np.diff(amounts)
+    return bool((steps <= 0).sum() <= len(steps) // 4 and kept_pace(amounts) >= _STILL_GOING)
+
+
+def kept_pace(amounts: Floats) -> float:
+    half = (len(amounts) - 1) // 2
+    early, late = amounts[half] - amounts[0], amounts[-1] - amounts[-1 - half]
+    return min(float(late / early), 1) if early > 0 else 0
 
 
 class _HolderTree:
@@ -117,6 +122,7 @@ class _HolderTree:
             tuple(step.declared for step in reversed(steps) if step.declared),
             is_opaque,
             Keeping.CYCLE if steps[0].label == GARBAGE else Keeping.REFERENCE,
+            kept_pace=kept_pace(counts if entries else sizes),
         )
 
     def _steps(self, number: int) -> list[PathRow]:

@@ -94,6 +94,12 @@ class Holder:
     keeping: Keeping = Keeping.REFERENCE
     allocated: tuple[Frame, ...] = ()  # where its contents were, if that is known of this very holder
     interpreter: Interpreter | None = None
+    kept_pace: float = 1.0  # its gain in the second half, as a share of that in the first; at most 1
+
+    @property
+    def lasting_size(self) -> float:
+        """What it would gain in as long again, if it went on slowing as it has. A cache that fills ranks low by it."""
+        return self.size * self.kept_pace**2
 
 
 class Extension(NamedTuple):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profilers.holders import LEAST_BYTES, keeps_rising
+from harness.profilers.holders import LEAST_BYTES, keeps_rising, kept_pace
 from harness.profilers.node_files import node_frame
 from harness.profilers.profile import USER, Frame, Holder
 from harness.profilers.v8_snapshot import EPHEMERON, HeapSnapshot
@@ -69,7 +69,8 @@ def holders_in(paths: Sequence[Path], home: Path) -> list[Holder]:
         # Where the path has only Node's own objects, whoever made the listeners is the one to ask.
         listeners = [script for script, _ in (series[-1].functions - series[0].functions).most_common(3)]
         declared = tuple(node_frame(home, script) for script in (*scripts, *listeners))
-        holders.append(Holder(path, kind, gained, max(entries.values(), default=0), contents, declared, is_opaque=True))
+        most, pace = max(entries.values(), default=0), kept_pace(sizes) if len(sizes) > 2 else 1
+        holders.append(Holder(path, kind, gained, most, contents, declared, is_opaque=True, kept_pace=pace))
     return holders
 
 

@@ -210,7 +210,8 @@ def test_names_the_caller_of_a_native_programs_allocator_also_behind_a_launcher(
         require_library("jemalloc")
         commands["child"] = "${{ python }} -c \"import subprocess; subprocess.run('./program')\""
     servers = [{"name": name, "command": command, "checks": CHECKS} for name, command in commands.items()]
-    run = diagnose(tmp_path, {"servers": servers, "duration": "3s"})
+    # Valgrind takes seconds to load the program, and its own memory grows meanwhile.
+    run = diagnose(tmp_path, {"servers": servers, "duration": "15s" if profiler == "massif" else "3s"})
 
     for name in commands:
         assert first(run, name)["where"] == f"program.c:{line_of(source, 'void remember')} in remember"
