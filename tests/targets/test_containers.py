@@ -250,7 +250,7 @@ def test_the_live_heap_and_its_holder_are_seen_inside(engine, runtime, key, tmp_
     }
     ready = {"log": "ready with", "timeout": f"{PATIENCE_S}s"}
     server = {"name": "shop", "heap": "on", "ready": ready, "checks": GROWTH, **place[key]}
-    workload = {"servers": [server], "duration": {"min": "30s", "max": f"{PATIENCE_S}s"}, "timeout": "1h"}
+    workload = {"servers": [server], "duration": f"{PATIENCE_S / 3}s", "timeout": "1h"}
 
     argv = [*HARNESS, "run", write_scenario(tmp_path, workload, interval="0.2s"), "--diagnose"]
     subprocess.run([*argv, "--out", tmp_path / "out"], timeout=4 * PATIENCE_S)
