@@ -76,6 +76,16 @@ def test_workers_that_grow_until_they_are_replaced_fail_with_their_rate_and_numb
     assert f"{6 * workers} lives" in result.message and f"replaced {5 * workers} times" in found.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("life_s", "megabytes", "status"), [(2, 70, "inconclusive"), (2, 10, "fail"), (20, 700, "fail")]
+)
+def test_only_a_brief_life_with_a_steep_rise_may_be_start_up(life_s, megabytes, status):
+    tree, scale = recycled(lambda age: megabytes * age), life_s / (200 / 6)
+    members = tuple(replace(each, position=scale * each.position) for each in tree.members)
+    result = check(replace(tree, position=scale * tree.position, members=members))
+    assert (result.status, "start-up" in result.message) == (status, status == "inconclusive")
+
+
 def test_a_container_that_is_restarted_once_a_round_is_judged_by_its_lives():
     tree = recycled(lambda age: 10 * age)
     series = {**tree.series, "peak": tree.series["memory"], "cpu": TIME * 1e5}

@@ -102,8 +102,17 @@ def assess_together(rule: Rule, lives: Sequence[Life], run: Series, setting: Set
     typical = replace(assessor.with_bounds(assessor.assess()), member=model.name, lives=len(judged), kind=model.kind)
     agree = np.mean([life.late_gain > 0 for life in judged]) >= tuning.LIVES_AGREE
     if typical.status is Status.FAIL and not agree:
-        return typical.doubted("lives")
+        return typical.doubted("lives").saying(sentences.FEW_LIVES_AGREE)
+    if typical.status is Status.FAIL and _may_be_start_up(rule, typical):
+        return typical.doubted("lives").saying(sentences.MAY_BE_START_UP)
     return typical
+
+
+def _may_be_start_up(rule: Rule, typical: Assessment) -> bool:
+    """A program that loads its libraries gains as steadily as one that leaks, and on a busy machine for seconds."""
+    span_s = typical.lengths.get("second", np.inf)
+    is_as_fast = rule.signal.unit == "bytes" and typical.estimate.rate >= tuning.START_UP_RATE * span_s
+    return is_as_fast and span_s < tuning.START_UP_S
 
 
 def _covered(lives: Sequence[Life]) -> float:

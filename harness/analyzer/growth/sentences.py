@@ -52,7 +52,7 @@ class _Speaker:
         if estimate.decided_by == "holes":
             return f"{subject} may be growing, but too much of the run is missing to tell a step from a leak."
         if estimate.decided_by == "lives":
-            return self._grows() + (" But too few of the lives show that rise." if self._judged.lives else "")
+            return self._grows()
         if estimate.decided_by == "matters":
             return f"{self._grows()} That is a clear rise, but so far too small a part of the whole to fail."
         if estimate.shape is Shape.SLOWING:
@@ -123,6 +123,10 @@ def long_round(long: LongRound, axis: Axis) -> str:
 
 def holes(count: int, length: float, axis: Axis) -> str:
     return f"There are no samples for {format_span(length, axis)}" + (f", in {count:,} holes." if count > 1 else ".")
+
+
+FEW_LIVES_AGREE = "But too few of the lives show that rise."
+MAY_BE_START_UP = "But lives this brief may be all start-up. Let each live longer, so that it can settle."
 
 
 def ended(*, was_replaced: bool) -> str:

@@ -174,6 +174,7 @@ LIFE_COMPARABLE = 1 / 2  # a life shorter than this share of the median is left 
 LIFE_OVERLAP = 0.2  # a successor may start this share of a life before that ends (fitted)
 LIVES_COVER = 1 / 2  # lives stand for the run if they fill this share of it (stated)
 LIVES_AGREE = 2 / 3  # of the lives must gain in their second half for the typical one to fail (stated)
+START_UP_S, START_UP_RATE = 5.0, 10e6  # a briefer life that gains more bytes a second may be loading (fitted)
 LIVES_ALONE = 30  # so many of those that gained most are also judged one by one (cost)
 HELPER_SHARE = 0.2  # another program that ends within this share of the run is a helper, not a lost worker (stated)
 
