@@ -142,8 +142,8 @@ class ProfiledRun:
             window.close()
         if window or origin is None or not self.running.is_under_way:
             return
-        if time.monotonic() >= origin + profiled.schedule.warmup_s:
-            timing = profiled.schedule
+        timing, clock = profiled.schedule, self.running.clock
+        if time.monotonic() >= origin + timing.warmup_s and (not clock or clock.completed >= timing.warmup_rounds):
             # Work of a fixed size takes longer under a profiler.
             longest_s = timing.expected_s if self.running.plan.duration else timing.window_s
             window = Window(

@@ -25,6 +25,7 @@ class Schedule:
     warmup_s: float
     window_s: float  # how long to track it, if it lasts that long
     rate: float  # bytes a second, after warm-up
+    warmup_rounds: int = 0  # that have to be over too, since start-up may take longer the second time
 
     @property
     def expected_s(self) -> float:
@@ -60,4 +61,12 @@ def schedule(process: ProcessResult, recording: Recording, rounds: int | None) -
     if rate and "outside_heap" in recording.series:
         window_s = min(window_s, max(_MOST_BYTES_IN_WINDOW / rate, _BRIEFEST_S))
         warmup_s = min(warmup_s, max(_MOST_BYTES_IN_WARMUP / rate, _BRIEFEST_S / 2)) if is_automatic else warmup_s
-    return Schedule(span_s, warmup_s, window_s, rate)
+    return Schedule(span_s, warmup_s, window_s, rate, _rounds_until(warmup_s, recording, rounds or 0))
+
+
+def _rounds_until(warmup_s: float, recording: Recording, rounds: int) -> int:
+    """With the one that was then under way, if enough are left."""
+    if recording.rounds is None:
+        return 0
+    begun = np.nanmax(recording.rounds[recording.position <= warmup_s], initial=0)
+    return min(int(begun), int(_LONGEST_WARMUP_SHARE * rounds))

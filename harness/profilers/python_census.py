@@ -74,7 +74,7 @@ class PythonCensus(Profiler):
             return NO_PYTHON
         return (
             f"It takes {FEWEST_CENSUSES} censuses of its objects to find a holder, and {taken} could be taken "
-            f"before it ended, in the {_LONGEST_S} s that each may last."
+            f"before it ended, in the {_LONGEST_S} s that each may last. Give the workload more rounds or more time."
         )
 
 

@@ -34,10 +34,10 @@ def test_only_the_collaborators_of_the_control_grow(run):
     assert statuses == {"collaborator-1": "fail", "collaborator-2": "fail"}
 
 
-def test_the_first_finding_is_the_line_that_keeps_the_weights(run):
+def test_the_first_finding_is_the_list_that_keeps_the_weights_and_its_line(run):
     for name in ("collaborator-1", "collaborator-2"):
         first = run.member("keeps-weights", name)["findings"][0]
-        assert first["where"].startswith("federation.py:") and "self.history.append" in first["source_line"]
+        assert first["where"].endswith(".history") and "self.history.append" in first["source_line"]
 
 
 @pytest.mark.parametrize("workload", ["federation", "keeps-weights"])
@@ -49,7 +49,7 @@ def test_its_own_memory_logs_agree_with_our_rss(run, tmp_path, workload, name):
 
     rounds = run.named(workload)["rounds"]
     with (run.folder / run.member(workload, name)["samples"]).open() as file:
-        last_of_round = {int(row["round"]): float(row["rss_bytes"]) for row in csv.DictReader(file) if row["rss_bytes"]}
+        last_of_round = {int(row["round"]): float(row["rss_bytes"]) for row in csv.DictReader(file) if row["round"]}
     # The last round's last sample is of a process that is shutting down.
     ours = [rss for number, rss in last_of_round.items() if number < rounds]
 

@@ -23,6 +23,8 @@ _IN_THE_COPY: list[bool] = []
 def install(folder: str) -> None:
     mailbox, graph, cwd = import_module("_harness_mailbox"), import_module("_harness_object_graph"), os.getcwd()
     _keep_audit_hooks_out_of_the_copy()
+    # gRPC's own fork handlers would start its threads again in the copy, where they spin and spoil memray's capture.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
     def answer(question: dict[str, Any]) -> dict[str, Any]:
         if not getattr(sys, "_is_gil_enabled", lambda: True)():

@@ -7,7 +7,7 @@ description: |
 
 vars:
   rounds: 150  # for a soak: --set rounds=5000
-  control_rounds: 25
+  control_rounds: 60
   # Across hosts, as ssh names them. Empty is this machine.
   aggregator_host: ""
   collaborator_1_host: ""
