@@ -25,6 +25,8 @@ workloads:
       - name: client
         command: .venv/bin/python federation.py client 127.0.0.1:${{ ports.grpc }}
         replicas: 2
+        # On a busy machine a client wanders by 5 MB, which has read as up to 45 KB a round.
+        checks: {memory: {growth: 150KB/round}}
 
   - <<: *federation
     name: keeps-replies
