@@ -77,11 +77,13 @@ def test_workers_that_grow_until_they_are_replaced_fail_with_their_rate_and_numb
 
 
 @pytest.mark.parametrize(
-    ("life_s", "megabytes", "status"), [(2, 70, "inconclusive"), (2, 10, "fail"), (20, 700, "fail")]
+    ("parent", "life_s", "megabytes", "status"),
+    [("head", 2, 70, "inconclusive"), ("head", 2, 10, "fail"), ("head", 20, 700, "fail"), ("worker", 2, 70, "fail")],
 )
-def test_only_a_brief_life_with_a_steep_rise_may_be_start_up(life_s, megabytes, status):
+def test_only_another_program_s_brief_and_steep_rise_may_be_start_up(parent, life_s, megabytes, status):
     tree, scale = recycled(lambda age: megabytes * age), life_s / (200 / 6)
-    members = tuple(replace(each, position=scale * each.position) for each in tree.members)
+    members = (replace(tree.members[0], name=f"{parent} (1000)"), *tree.members[1:])
+    members = tuple(replace(each, position=scale * each.position) for each in members)
     result = check(replace(tree, position=scale * tree.position, members=members))
     assert (result.status, "start-up" in result.message) == (status, status == "inconclusive")
 

@@ -103,7 +103,7 @@ def assess_together(rule: Rule, lives: Sequence[Life], run: Series, setting: Set
     agree = np.mean([life.late_gain > 0 for life in judged]) >= tuning.LIVES_AGREE
     if typical.status is Status.FAIL and not agree:
         return typical.doubted("lives").saying(sentences.FEW_LIVES_AGREE)
-    if typical.status is Status.FAIL and _may_be_start_up(rule, typical):
+    if typical.status is Status.FAIL and not model.is_worker and _may_be_start_up(rule, typical):
         return typical.doubted("lives").saying(sentences.MAY_BE_START_UP)
     return typical
 
