@@ -1,7 +1,6 @@
 """Whether a process has run into a limit of the kernel's. Its curve is then level, though it leaks."""
 
 import resource
-from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
@@ -14,17 +13,16 @@ _NEARLY_ALL, _MOST_ADDRESS_SPACE = 0.98, 0.95
 _FEWEST_DESCRIPTORS = 16
 
 
-def exhausted(members: Collection[ProcMember]) -> Exhausted:
-    found = Exhausted(0)
-    for member in members:
-        with suppress(OSError, IndexError):
-            if (fds := member.fds or 0) >= _FEWEST_DESCRIPTORS and _is_near(fds + 1, member, resource.RLIMIT_NOFILE):
-                found |= Exhausted.fds
-            size = int(member.fields[procfs.STAT_ADDRESS_SPACE])
-            if _is_near(size, member, resource.RLIMIT_AS, _MOST_ADDRESS_SPACE):
-                found |= Exhausted.memory
-        if member.mappings >= _NEARLY_ALL * _most_mappings():
-            found |= Exhausted.mappings
+def exhausted(member: ProcMember) -> int:
+    """Flags of `Exhausted`."""
+    found = 0
+    with suppress(OSError):
+        if (fds := member.fds or 0) >= _FEWEST_DESCRIPTORS and _is_near(fds + 1, member, resource.RLIMIT_NOFILE):
+            found |= Exhausted.fds.value
+        if _is_near(int(member.address_space), member, resource.RLIMIT_AS, _MOST_ADDRESS_SPACE):
+            found |= Exhausted.memory.value
+    if member.mappings >= _NEARLY_ALL * _most_mappings():
+        found |= Exhausted.mappings.value
     return found
 
 

@@ -1,18 +1,14 @@
 """What one process holds, in detail: its kinds of memory, its descriptors and its threads."""
 
 import os
-import re
 import socket
 import sys
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 
 from harness.sampler import procfs
 
-_MAPPING = re.compile(
-    rb"^([0-9a-f]+)-([0-9a-f]+) (\S{4}) \S+ \S+ \d+ *(.*)\n(?:.*\n)*?Rss: *(\d+).*\n(?:.*\n)*?Anonymous: *(\d+)",
-    re.MULTILINE,
-)
 _SEGMENTS = ("/dev/shm/", "/memfd:", "/SYSV", "/dev/zero", "[anon_shmem:")
 _LARGEST_GUARD = 64 << 10
 _MOST_DESCRIPTORS = 20_000
@@ -24,19 +20,26 @@ def memory_kinds(smaps: bytes) -> dict[str, int]:
     """Resident bytes that are not a file's. A shared segment's key is its path."""
     kinds: Counter[str] = Counter()
     guard_end = b""
-    for start, end, permissions, raw_path, rss_kib, anonymous_kib in _MAPPING.findall(smaps):
+    # A mapping's heading stands just before its size. Cutting there is several times faster than one expression.
+    for before, figures in pairwise(smaps.split(b"\nSize:")):
+        addresses, permissions, _, _, _, *named = before[before.rfind(b"\n") + 1 :].split(None, 5)
+        (start, _, end), raw_path = addresses.partition(b"-"), b"".join(named)
         if permissions.endswith(b"s"):
             path = os.fsdecode(raw_path).removesuffix(" (deleted)")
             if path.startswith(_SEGMENTS):
-                kinds[path] += int(rss_kib) << 10
-        elif anonymous_kib != b"0":
+                kinds[path] += _bytes_of(b"\nRss:", figures)
+        elif anonymous := _bytes_of(b"\nAnonymous:", figures):
             # Nothing marks a thread's stack but the small guard just below it.
             is_stack = raw_path.startswith(b"[stack") or (start == guard_end and not raw_path)
             kind = "heap" if raw_path == b"[heap]" else "thread stacks" if is_stack else "anonymous mappings"
-            kinds[kind] += int(anonymous_kib) << 10
+            kinds[kind] += anonymous
         elif permissions == b"---p" and not raw_path and int(end, 16) - int(start, 16) <= _LARGEST_GUARD:
             guard_end = end
     return dict(kinds)
+
+
+def _bytes_of(label: bytes, figures: bytes) -> int:
+    return int(figures.partition(label)[2].partition(b"kB")[0] or 0) << 10
 
 
 def descriptors(folder: str) -> dict[str, int]:

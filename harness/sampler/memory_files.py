@@ -6,9 +6,9 @@ No process's resident size has them, except for the pages that it maps, and the 
 import os
 import re
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from harness.sampler import procfs
 from harness.sampler.left_segments import BLOCK, LeftSegments
@@ -18,7 +18,6 @@ from harness.sampler.proc_tree import ProcTree
 
 _TMPFS_MOUNT = re.compile(rb"^\d+ \d+ (\d+):(\d+) \S+ (\S+) .* - tmpfs ", re.MULTILINE)
 _MEMFD = "/memfd:"
-_RELIST_S = 5.0  # a file may take another's descriptor without a change in their number
 _MOST_FOLLOWED = 32  # with more files, their sizes are read only when they are listed
 _REMAPPED_BYTES = 256_000
 _FIRST_OWN_DESCRIPTOR = 3  # the three before are whatever it was started with
@@ -31,28 +30,23 @@ class MemoryFile:
     size: int = 0
 
 
-class _OpenListing(NamedTuple):
-    fds: int | None
-    cpu_s: float
-    time: float
-    files: dict[Identity, MemoryFile]
-
-
 class MemoryFiles:
     """Of one server or client, through all of its lives."""
 
     def __init__(self, *, is_brief: bool) -> None:
         self.files: dict[Identity, MemoryFile] = {}
-        self._listings: dict[int, _OpenListing] = {}
+        self._open: dict[ProcMember, dict[Identity, MemoryFile]] = {}
         self._left = LeftSegments(is_brief=is_brief)
         self._mapped: set[Identity] = set()
         self._shared_when_mapped = 0
         self._devices: set[int] = set()
         self._beginnings: tuple[str, ...] = ()  # of the paths of files in memory
 
-    def list_anew(self, tree: ProcTree, now: float) -> None:
-        self._listings = {member.pid: self._listing(member, now) for member in tree.members}
-        held = {identity: file for listing in self._listings.values() for identity, file in listing.files.items()}
+    def list_anew(self, tree: ProcTree, changed: Iterable[ProcMember]) -> None:
+        """`changed` are the members that may have other files open than before."""
+        self._open |= {member: self._open_in_memory(member) for member in changed}
+        self._open = {member: files for member, files in self._open.items() if files and member in tree.members}
+        held = {identity: file for files in self._open.values() for identity, file in files.items()}
         self._left.update(tree.members, held, tree.segments_folder)
         before, self.files = self.files, held | {key: MemoryFile(path, path) for key, path in self._left.paths.items()}
         if len(self.files) > _MOST_FOLLOWED:
@@ -92,10 +86,7 @@ class MemoryFiles:
                 if ((found := os.stat(file.path)).st_dev, found.st_ino) == identity:
                     file.size = found.st_blocks * BLOCK
 
-    def _listing(self, member: ProcMember, now: float) -> _OpenListing:
-        last = self._listings.get(member.pid)
-        if last and last.fds == member.fds and (now - last.time < _RELIST_S or last.cpu_s == member.cpu_s):
-            return last
+    def _open_in_memory(self, member: ProcMember) -> dict[Identity, MemoryFile]:
         if not self._beginnings:
             mounts = _TMPFS_MOUNT.findall(procfs.read_or_empty(f"{member.folder}/mountinfo"))
             self._devices = {os.makedev(int(major), int(minor)) for major, minor, _ in mounts}
@@ -103,10 +94,10 @@ class MemoryFiles:
         files: dict[Identity, MemoryFile] = {}
         with suppress(OSError), os.scandir(f"{member.folder}/fd") as entries:
             for entry in entries:
-                with suppress(OSError):
-                    if int(entry.name) >= _FIRST_OWN_DESCRIPTOR:
+                if int(entry.name) >= _FIRST_OWN_DESCRIPTOR:
+                    with suppress(OSError):
                         files |= self._if_in_memory(entry)
-        return _OpenListing(member.fds, member.cpu_s, now, files)
+        return files
 
     def _if_in_memory(self, descriptor: os.DirEntry[str]) -> dict[Identity, MemoryFile]:
         if not (name := os.readlink(descriptor.path)).startswith(self._beginnings):

@@ -74,7 +74,6 @@ class ProcMember:
         self.private = self.own = self.faults_at_last_count = 0
         self.inherited = 0  # the anonymous pages that it shared with others at the last count
         self.mappings = 0
-        self.mappings_read = (b"?", 0.0, now)  # its address space and CPU time then, and when
         self.zombies: set[int] = set()  # its children that have ended, and that it has yet to wait for
         self.fields: list[bytes] = []  # of the latest `stat`, unparsed
         self._program: str | None = None
@@ -122,6 +121,10 @@ class ProcMember:
     def children_cpu_s(self) -> float:
         """Of those that it has waited for."""
         return sum(map(int, self.fields[procfs.STAT_CHILDREN_TICKS])) / procfs.TICKS_PER_SECOND
+
+    @property
+    def address_space(self) -> bytes:
+        return self.fields[procfs.STAT_ADDRESS_SPACE] if self.fields else b"0"
 
     @property
     def is_newborn(self) -> bool:
