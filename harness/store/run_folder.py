@@ -4,6 +4,7 @@
 `result.json` replaces it at the end, so a folder that has only the first was cut short.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -32,7 +33,7 @@ _Run = TypeVar("_Run", bound=RunFacts)
 def claim_folder(out: Path | None, name: str, started: datetime, progress: str = "") -> Path:
     """A folder that no other run has, now or earlier: `out`, or a new one under reports/.
 
-    The claim is its progress file, so a run that gives its first `progress` can be read whenever it is killed.
+    The claim is its progress file. A run gives its first `progress`, so that an early kill leaves a folder that opens.
     """
     try:
         if out is not None:
@@ -45,8 +46,9 @@ def claim_folder(out: Path | None, name: str, started: datetime, progress: str =
         DEFAULT_PARENT.mkdir(exist_ok=True)
         return next(folder for folder in folders if _create(folder) and _claim(folder, progress))
     except OSError as error:
+        wanted = "with room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "that you can write to"
         raise InputError(
-            f"Cannot write to {out or DEFAULT_PARENT}: {error.strerror}. Give --out a folder that you can write to."
+            f"Cannot write to {out or DEFAULT_PARENT}: {error.strerror}. Give --out a folder {wanted}."
         ) from None
 
 
@@ -60,10 +62,15 @@ def _create(folder: Path) -> bool:
 
 def _claim(folder: Path, progress: str) -> bool:
     try:
-        with (folder / PROGRESS).open("x", encoding="utf-8") as file:
-            file.write(progress)
+        file = (folder / PROGRESS).open("x", encoding="utf-8")
     except FileExistsError:
         return False
+    try:
+        with file:
+            file.write(progress)
+    except OSError:
+        (folder / PROGRESS).unlink()  # or the next attempt would be told that the folder holds a run
+        raise
     return True
 
 

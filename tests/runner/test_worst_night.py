@@ -5,12 +5,15 @@ import socket
 import subprocess
 import sys
 import uuid
+from datetime import datetime
 from pathlib import Path
 from textwrap import dedent
 
 import psutil
 import pytest
 
+from harness.model.errors import InputError
+from harness.store.run_folder import claim_folder
 from harness.targets import endings
 from harness.targets.secrets import Secrets
 from tests.support import cli
@@ -75,6 +78,19 @@ def test_a_second_run_cannot_take_the_folder_of_the_first(tmp_path, night):
     second = cli.harness("run", tmp_path / "scenario.yaml", "--out", tmp_path / "out")
     assert (second.returncode, night[0].poll()) == (2, None)
     assert "never overwritten" in second.stderr
+
+
+def test_a_folder_that_a_full_disk_kept_empty_can_be_given_again(tmp_path, monkeypatch):
+    real_open = Path.open
+
+    def on_a_full_disk(path, *arguments, **options):
+        real_open(path, *arguments, **options).close()
+        return open("/dev/full", "w")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Give --out a folder with room"):
+        patch.setattr(Path, "open", on_a_full_disk)
+        claim_folder(tmp_path, "run", datetime.now(), "{}")
+    assert claim_folder(tmp_path, "run", datetime.now(), "{}") == tmp_path
 
 
 def test_a_killed_harness_still_stops_what_a_launcher_started(tmp_path):
