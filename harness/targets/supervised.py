@@ -45,6 +45,7 @@ class Launch:
     output: Literal["pipe", "terminal", "foreground"] = "pipe"
     account: "Account | None" = None  # None for our own
     if_abandoned: Sequence[str] | None = None  # run when the harness dies, for a process that is no descendant
+    if_abandoned_s: float = 30.0  # how long that may take
     place: "Place | None" = None  # None for this machine
 
 
@@ -128,6 +129,7 @@ class Supervised:
             env=dict(launch.env),
             foreground=output_end is None,
             if_abandoned=launch.if_abandoned,
+            if_abandoned_s=launch.if_abandoned_s,
             open_files=_GIVEN_LIMIT,
             account=launch.account.popen_arguments if launch.account else {},
         )

@@ -19,7 +19,6 @@ from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _ABANDONED_GRACE_S = 1.0
-_ABANDONED_COMMAND_S = 300.0  # a busy engine takes minutes to remove a stack
 _UNKILLABLE_S = 10.0
 _ADOPTION_POLL_S = 0.02  # no signal tells of an adoption
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -65,7 +64,7 @@ class Supervisor:
         if order["if_abandoned"] and not released:
             with suppress(OSError):
                 self._root, self._empty = _spawn(order["if_abandoned"], order), False
-                self._wait_until_empty(_ABANDONED_COMMAND_S)
+                self._wait_until_empty(order["if_abandoned_s"])
             self._end_all()
 
     def _serve(self) -> bool:

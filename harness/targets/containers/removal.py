@@ -28,6 +28,7 @@ built=$("$engine" image ls --format '{{.Repository}}' | grep -E "(^|/)$project[-
 """
 # The engine may still be creating what it was asked for just before the harness died.
 _TWICE = f"({_SCRIPT}); sleep 2; ({_SCRIPT})"
+_LONGEST_S = 300.0  # a busy engine takes minutes to remove a stack
 
 
 class Removal:
@@ -36,7 +37,9 @@ class Removal:
         self._engine, self._label, self._waiter = engine, label, waiter
         self._arguments = ["sh", engine, label, project]
         # Its supervisor outlives this empty command, and outlives us.
-        watch = Launch(["/bin/sh", "-c", ""], Path("/"), os.environ, if_abandoned=self._argv(_TWICE))
+        watch = Launch(
+            ["/bin/sh", "-c", ""], Path("/"), os.environ, if_abandoned=self._argv(_TWICE), if_abandoned_s=_LONGEST_S
+        )
         self._watch = AuxiliaryCommand(watch, waiter.wake)
 
     def _argv(self, script: str) -> list[str]:
