@@ -17,7 +17,7 @@ FEWEST_CENSUSES = 3  # one interval cannot tell a leak from a step
 GARBAGE = "<garbage>"  # the label of the root under which are the objects that only the collector frees
 LEAST_BYTES = 15_000
 _LEAST_OPAQUE_ENTRIES = 10
-_LEAST_SHARE = 0.02  # of the largest holder
+_LEAST_SHARE = 0.02  # of the holder that ranks first
 _LEAST_SWELLING = 0.05  # of its own size, for one with no more entries than before; a full cache varies by less
 _STILL_GOING = 0.25  # of the early gain has to come late too
 _MOST_CONTENTS, _CONTENT_SHARE = 3, 0.1
@@ -61,6 +61,7 @@ def largest_holders(holders: Sequence[Holder]) -> list[Holder]:
             holder = replace(first, size=first.size + holder.size, entries=first.entries + holder.entries)
         merged[holder.path, holder.type] = holder
     ranked = sorted(merged.values(), key=lambda holder: -holder.lasting_size)
+    # Going by the first, not by the largest: a cache that is nearly full must not hide a small leak.
     return [holder for holder in ranked if holder.is_opaque or holder.size >= _LEAST_SHARE * ranked[0].size]
 
 

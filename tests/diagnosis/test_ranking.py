@@ -137,6 +137,15 @@ def test_a_soak_of_a_day_is_diagnosed_within_half_an_hour():
     assert 0 < timing.warmup_s < timing.warmup_s + timing.window_s <= 1800
 
 
+@pytest.mark.parametrize(("warmup_end", "waited_for"), [(24.5, 3), (59.5, 6), (95, 6)])
+def test_a_second_run_waits_for_the_rounds_that_warm_up_took_and_leaves_some(warmup_end, waited_for):
+    times = np.arange(101.0)
+    stats = Stats(count=101, min=0, mean=1, max=2, warmup_end=warmup_end)
+    process = ProcessResult(name="server", role="server", stats={"memory": stats})
+    recording = Recording("server", times, {"memory": times}, rounds=np.minimum(times // 10 + 1, 10))
+    assert schedule(process, recording, rounds=10).warmup_rounds == waited_for
+
+
 def test_massifs_trees_become_stacks_and_one_that_was_cut_short_is_left_out(tmp_path):
     tree = (
         "n2: 130 (heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n"
