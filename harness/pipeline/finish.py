@@ -9,8 +9,6 @@ from harness.delivery.outlet import Destinations
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
 from harness.model.status import Exit
-from harness.pipeline.history import add_to_history, compare_with_baseline
-from harness.pipeline.judging import judge_run
 from harness.reporter.write import write_reports
 from harness.store.run_folder import is_finished, is_running, load_progress, load_result, save_result
 from harness.targets.waiting import Waiter
@@ -49,6 +47,8 @@ def finish(
     """No step's failure costs the later ones. A signal to `waiter` leaves time only for the result and the reports."""
     waiter, problems = waiter or Waiter(), []
     if past := history or baseline:
+        from harness.pipeline.history import add_to_history, compare_with_baseline
+
         step = partial(add_to_history if history else compare_with_baseline, run, past)
         run = waiter.result_of(step, after_signal_s=_HISTORY_AFTER_SIGNAL_S) or run.with_history_note(
             _NO_TIME_FOR_HISTORY
@@ -79,5 +79,7 @@ def load_or_rebuild(folder: Path) -> RunResult:
         raise InputError(
             f"The run in {folder} is still going. Wait for it, or stop it with SIGINT for a partial report."
         )
+    from harness.pipeline.judging import judge_run  # slow to import, and `harness report` seldom needs it
+
     reason = "The run was cut short: the harness was killed or could not write. This is what it had recorded."
     return judge_run(load_progress(folder).replace(cut_short=True, duration_s=None, reason=reason), folder)

@@ -1,8 +1,11 @@
+import io
 import re
 
 import pytest
+from PIL import Image, ImageColor
 
 from harness.pipeline.history import add_to_history
+from harness.reporter import palette
 from harness.reporter.write import write_reports
 from tests.support.awkward import awkward_run
 from tests.support.mail import html_of, saved_mail, text_of
@@ -27,6 +30,14 @@ def test_it_nests_text_and_html_with_each_plot_attached_by_cid(mail):
         image["Content-ID"] for image in images
     ]
     assert all(image.get_content().startswith(b"\x89PNG") for image in images)
+
+
+def test_a_plot_has_the_colours_of_its_legend_on_white(mail):
+    plot = next(part for part in mail(run(workload(status="fail"))).walk() if part.get_content_type() == "image/png")
+    counted = sorted(Image.open(io.BytesIO(plot.get_content())).convert("RGB").getcolors(), reverse=True)
+    colours = [colour for _, colour in counted]
+    assert colours[0] == (255, 255, 255)
+    assert set(map(ImageColor.getrgb, [palette.MUTED, palette.GRID, palette.STROKES["curve"]])) <= set(colours)
 
 
 def test_it_uses_nothing_that_gmail_or_outlook_drop(mail, tmp_path):
