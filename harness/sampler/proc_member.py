@@ -17,7 +17,6 @@ from harness.sampler.zgc import ZgcHeap
 _REFRESH_S = 10.0
 # Faults that leave RSS as it was are churn, copied pages or a spike. The counters keep, so a few can wait.
 _FAULTS_REFRESH_S, _MANY_FAULTS = 1.0, 8192
-_CROWD_REFRESH_S = 0.95  # just under a second, so that no sample of a longer interval waits
 _NEWBORN_S = 0.1
 _HUGE_PAGE = 2 << 20
 # Reading a file that is already open is several times cheaper, but descriptors are limited.
@@ -85,8 +84,7 @@ class ProcMember:
         self._signature: object = None
         self._rss_field = b""
         self._statm: bytes | None = None
-        self._whole_read_at = now
-        self._is_put_off = False  # it has run since it was last read whole
+        self.is_put_off = False  # it has run since its last refresh
         self._has_swap = False
         self._zgc: ZgcHeap | None = None
         self._shared_when_searched = 0
@@ -136,24 +134,22 @@ class ProcMember:
 
     def expire(self) -> None:
         """The next refresh reads everything."""
-        self._stale_at = self._read_at = self._whole_read_at = float("-inf")
+        self._stale_at = self._read_at = float("-inf")
 
-    def refresh_in_a_crowd(self, now: float) -> bool:
-        """For one of many. While its size stays, which `statm` tells cheaply, the rest of it can wait a moment."""
+    def has_another_size(self) -> bool:
+        """Since this was last asked, which `statm` tells at a fraction of the cost of a refresh. True if unknown."""
         try:
-            if not self._is_put_off and clock_gettime_ns(self._clock) == self._cpu_ns and now < self._stale_at:
+            if not self.is_put_off and clock_gettime_ns(self._clock) == self._cpu_ns:
                 return False
-            statm = os.pread(self._files.statm, 128, 0) if self._files else None
+            self.is_put_off = True
+            before, self._statm = self._statm, self._files and os.pread(self._files.statm, 128, 0)
         except OSError:
-            statm = None
-        self._is_put_off = statm is not None and statm == self._statm and now < self._whole_read_at
-        if self._is_put_off:
-            return False
-        self._statm, self._whole_read_at = statm, now + _CROWD_REFRESH_S
-        return self.refresh(now)
+            return True
+        return self._statm != before or before is None
 
     def refresh(self, now: float) -> bool:
         """Whether anything changed. This is the hot path: each step is taken only when the one before calls for it."""
+        self.is_put_off = False
         try:
             cpu_ns = clock_gettime_ns(self._clock)
             if cpu_ns == self._cpu_ns and now < self._stale_at:

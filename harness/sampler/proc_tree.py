@@ -14,7 +14,9 @@ from harness.sampler.tree import Notes, Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
-_CROWD = 8
+# In a tree of more members, one whose size stays is read in full only this often: just under a second, so that no sample
+# of a longer interval waits. All are read in the same sample, which is cheaper than a few in each.
+_CROWD, _CROWD_REFRESH_S = 8, 0.95
 _SEARCH_CPU_SHARE = 0.002
 _SEARCH_SAVINGS_S = 0.1
 
@@ -37,7 +39,7 @@ class ProcTree:
         self._members = {root: self._root}
         self._load_file = os.open("/proc/loadavg", os.O_RDONLY)
         self._newest_pid = b""
-        self._full_search_at = float("-inf")
+        self._full_search_at = self._crowd_refresh_at = float("-inf")
         self._reading: Reading | None = None
         self._has_newborn = False
         self._may_have_other_zombies = False
@@ -61,14 +63,20 @@ class ProcTree:
         return self._members.values()
 
     def read(self, now: float, *, thorough: bool = False) -> Reading | None:
+        members: Collection[ProcMember] = self._members.values()
         if thorough:
-            for member in self._members.values():
+            for member in members:
                 member.expire()
+        elif len(members) > _CROWD:
+            resized = [member for member in members if member.has_another_size()]
+            if now < self._crowd_refresh_at:
+                members = resized
+            else:
+                self._crowd_refresh_at = now + _CROWD_REFRESH_S
         changed = self._has_newborn
-        ran = now >= self._full_search_at
-        refresh = ProcMember.refresh_in_a_crowd if len(self._members) > _CROWD else ProcMember.refresh
-        for member in self._members.values():
-            if refresh(member, now):
+        ran = now >= self._full_search_at or len(self._members) > _CROWD
+        for member in members:
+            if member.refresh(now):
                 changed = True
             if member.has_run:
                 ran = True
@@ -131,7 +139,7 @@ class ProcTree:
             self._full_search_at = now + _FULL_SEARCH_S
         began, before, zombies_changed = time.thread_time(), len(self._members), False
         parents = None if self._has_children_files else procfs.parents()
-        waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
+        waiting = [each for each in self.members if (full or each.has_run or each.is_put_off) and not each.gone]
         if self._adopter is not None:
             waiting += self._admit(self._adopter, _children(self._adopter, 1, parents), self._root, now, set())
         while waiting:

@@ -328,3 +328,18 @@ def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_a_second(program
     assert grown.fds == before.fds + 3
     after_a_step(0.01)
     assert crowd.tree.read(crowd.now + 1).fds == before.fds
+
+
+def test_in_a_crowd_a_child_shows_at_once_though_its_parent_keeps_its_size(program):
+    crowd = program("""
+        [fork() for _ in range(12)]
+        step(); step(); step()
+        fork(); step()
+    """)
+    crowd.settled()
+    crowd.next()
+    for _ in range(2):
+        crowd.advance()
+        crowd.now += 0.01
+        crowd.tree.read(crowd.now)
+    assert len(crowd.tree.members) == 14
