@@ -48,6 +48,7 @@ class Recorder:
         self.origin: float | None = None  # when the first tree began
         self.memory_limit: int | None = None  # of its control group
         self.notes = Notes()
+        self.error: str | None = None  # of a file or a source, as of the last flush
         self.phase = ServerPhase.STARTING if is_server else None
         self._patterns = [compile_pattern(pattern) for pattern in open_files]
         self._has_rounds, self._restarts = has_rounds, restarts
@@ -74,10 +75,6 @@ class Recorder:
     @property
     def programs(self) -> dict[str, float]:
         return self._members.programs
-
-    @property
-    def error(self) -> str | None:
-        return self._samples.error or self._members.file.error or self._details.error
 
     def begin(self, tree: Tree, now: float) -> None:
         self.tree, self._relayed = tree, tree if isinstance(tree, RelayedTree) else None
@@ -193,11 +190,16 @@ class Recorder:
         self._samples.flush()
         self._members.file.flush()
         self._details.flush()
+        self._note_error()
+
+    def _note_error(self) -> None:
+        self.error = self._samples.error or self._members.file.error or self._details.error
 
     def close(self) -> None:
         self.end()
         for file in (self._samples, self._members.file, self._details, self._files):
             file.close()
+        self._note_error()
         for reader in self._samples.readers:
             for note in list(reader.source.notes):
                 self.notes.add(self._redact(note))

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from harness.model.snapshot import MemberSnapshot, Snapshot
 from harness.runtimes.detect import program_of, runtime_of
-from harness.sampler import inventory, procfs
+from harness.sampler import inventory
 from harness.sampler.budget import Budget
+from harness.sampler.kinds import MemoryKinds
 from harness.sampler.proc_member import ProcMember
 
 # Wherever warm-up turns out to have ended, a snapshot is near, and a week needs only about sixty.
@@ -26,6 +27,7 @@ class Snapshots:
         self._redact = redact
         self._budget = Budget(_CPU_SHARE, _SAVINGS_S)
         self._written: dict[int, dict[str, int | None]] = {}  # by id: the totals when each part was last written
+        self._kinds: dict[ProcMember, MemoryKinds] = {}
         self._totals: object = None
 
     def take(
@@ -45,8 +47,9 @@ class Snapshots:
             return ""
         began, self._totals = time.thread_time(), totals
         self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
+        self._kinds = {member: self._kinds.get(member) or MemoryKinds() for member in members}
         snapshot = Snapshot(
-            time_s=round(elapsed_s, 3), members={str(each.pid): self._describe(each) for each in members}
+            time_s=round(elapsed_s, 3), members={str(each.pid): self._describe(each, last) for each in members}
         )
         if files:
             snapshot["files"] = self._redacted(files)
@@ -54,7 +57,7 @@ class Snapshots:
         self._budget.spend(elapsed_s, time.thread_time() - began)
         return line + "\n"
 
-    def _describe(self, member: ProcMember) -> MemberSnapshot:
+    def _describe(self, member: ProcMember, thorough: bool) -> MemberSnapshot:
         described = MemberSnapshot(name=self._redact(member.name), own=member.own, held=member.held)
         described["mappings"], described["zombies"] = member.mappings, len(member.zombies)
         written = self._written[member.pid]
@@ -63,7 +66,7 @@ class Snapshots:
         memory, before = member.held + member.shared, written.get("kinds")
         with suppress(OSError):
             changed = before is None or abs(memory - before) > _SMALLEST_CHANGE_BYTES
-            if changed and (kinds := inventory.memory_kinds(procfs.read(f"{member.folder}/smaps"))):
+            if changed and (kinds := self._kinds[member].read(member, thorough=thorough)):
                 described["kinds"], written["kinds"] = self._redacted(kinds), memory
         with suppress(OSError):
             if member.fds != written.get("fds") and (fds := inventory.descriptors(member.folder)):

@@ -11,6 +11,7 @@ import pytest
 from harness.model.names import compile_pattern
 from harness.model.units import MIB
 from harness.sampler import proc_tree, procfs
+from harness.sampler.kinds import MemoryKinds
 from harness.sampler.tree import member_name
 from harness.sampler.trees import open_tree
 from tests.support.cli import wait_for
@@ -343,3 +344,33 @@ def test_in_a_crowd_a_child_shows_at_once_though_its_parent_keeps_its_size(progr
         crowd.now += 0.01
         crowd.tree.read(crowd.now)
     assert len(crowd.tree.members) == 14
+
+
+@pytest.mark.parametrize(
+    ("growth", "walks"),
+    [
+        ("kept = [b'x' * 20_000 for _ in range(2000)]", False),
+        ("kept = [b'x' * MIB for _ in range(40)]", False),
+        ("kept = [b'x' * size for size in (20_000, 200_000) * 200]", False),
+        ("write_to(untouched)", True),
+        ("kept = [b'x' * MIB for _ in range(40)]; del early", True),
+    ],
+    ids=["heap", "mappings", "both", "mapped before", "the heap shrinks"],
+)
+def test_memory_by_kind_is_right_and_needs_no_walk_after_plain_growth(program, monkeypatch, growth, walks):
+    grower = program(f"""
+        untouched = mmap.mmap(-1, 40 * MIB, flags=mmap.MAP_PRIVATE)
+        early = [b'x' * 20_000 for _ in range(500)]
+        step()
+        {growth}
+        step()
+    """)
+    grower.settled()
+    (member,), kinds, read, paths = grower.tree.members, MemoryKinds(), procfs.read, []
+    before = kinds.read(member, thorough=False)
+    grower.next()
+    monkeypatch.setattr(procfs, "read", lambda path: paths.append(path) or read(path))
+    after = kinds.read(member, thorough=False)
+    assert any(path.endswith("smaps") for path in paths) == walks
+    assert sum(after.values()) - sum(before.values()) > 25 * MIB
+    assert after == pytest.approx(kinds.read(member, thorough=True), abs=MIB)

@@ -1,0 +1,55 @@
+"""A member's memory by kind. The kernel walks every page to tell, and holds up its calls of mmap meanwhile."""
+
+import re
+from dataclasses import dataclass
+
+from harness.sampler import procfs
+from harness.sampler.inventory import ANONYMOUS, HEAP, memory_kinds
+from harness.sampler.proc_member import ProcMember
+
+_ADDRESSES = re.compile(rb"([0-9a-f]+)-([0-9a-f]+) ")
+_UNEXPLAINED_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class _Walk:
+    kinds: dict[str, int]
+    held: int
+    address_space: int
+    heap_space: int
+    rest: tuple[int, int]  # its threads and its shared memory
+
+
+class MemoryKinds:
+    """Of one member."""
+
+    def __init__(self) -> None:
+        self._last: _Walk | None = None
+
+    def read(self, member: ProcMember, *, thorough: bool) -> dict[str, int]:
+        """Raises OSError."""
+        if not thorough and self._last and (kinds := _after_plain_growth(self._last, member)):
+            return kinds
+        smaps = procfs.read(f"{member.folder}/smaps")
+        rest = member.threads, member.shared
+        self._last = _Walk(memory_kinds(smaps), member.held, int(member.address_space), _heap_space(smaps), rest)
+        return self._last.kinds
+
+
+def _after_plain_growth(last: _Walk, member: ProcMember) -> dict[str, int] | None:
+    """Where it has gained as much as it has newly mapped, the gain is in those mappings, and no walk is needed."""
+    gain, mapped = member.held - last.held, int(member.address_space) - last.address_space
+    if abs(gain - mapped) >= _UNEXPLAINED_SHARE * gain or (member.threads, member.shared) != last.rest:
+        return None
+    heap_mapped = _heap_space(procfs.read(f"{member.folder}/maps")) - last.heap_space
+    if not 0 <= heap_mapped <= mapped:
+        return None
+    in_heap = gain * heap_mapped // mapped
+    gains = {HEAP: in_heap, ANONYMOUS: gain - in_heap}
+    return last.kinds | {kind: last.kinds.get(kind, 0) + amount for kind, amount in gains.items() if amount}
+
+
+def _heap_space(maps: bytes) -> int:
+    """From `maps` or `smaps`. After a fork the heap may be in several parts."""
+    headings = (_ADDRESSES.match(before, before.rfind(b"\n") + 1) for before in maps.split(b" [heap]\n")[:-1])
+    return sum(int(heading[2], 16) - int(heading[1], 16) for heading in headings if heading)
