@@ -1,10 +1,11 @@
-"""Writing a file so that a crash or a full disk leaves the old one whole."""
+"""What every reader and writer of a run's folder has to take care of."""
 
 import os
 from pathlib import Path
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """A crash or a full disk leaves the old file whole."""
     data = content.encode("utf-8", "replace") if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -15,3 +16,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_file_in(folder: Path, path: Path) -> bool:
+    """A result may come from anywhere, so a path in it must not lead out of its folder, by a link or by `..`."""
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), "")) and path.is_file()

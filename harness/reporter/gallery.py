@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness import flamegraph
 from harness.model.errors import InputError
+from harness.model.files import is_file_in
 from harness.model.history import RunHistory, Step
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.reporter.chart import Chart, across_runs, charts_of, never_drawn
@@ -83,7 +84,7 @@ class Gallery:
         if not process.diagnosis or not process.diagnosis.stacks or self._flame_graphs >= _MOST_FLAME_GRAPHS:
             return None
         path = self._folder / process.diagnosis.stacks
-        if not path.resolve().is_relative_to(self._folder.resolve()) or not path.is_file():
+        if not is_file_in(self._folder, path):
             return None
         self._flame_graphs += 1
         title = f"Growth after warm-up: {place(workload, process)}"

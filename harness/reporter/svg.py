@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from math import floor
 from operator import itemgetter
 
 from harness.model.history import Trend
@@ -14,7 +15,7 @@ WIDTH, HEIGHT = 1000, 400
 
 def path(points: Points) -> str:
     """In whole relative steps, with level stretches joined, since a long suite has hundreds of plots."""
-    grid = [(round(x * WIDTH), round((1 - y) * HEIGHT)) for x, y in points]
+    grid = [(floor(x * WIDTH + 0.5), floor((1 - y) * HEIGHT + 0.5)) for x, y in points]  # round() is far slower
     neighbours = zip(grid, grid[1:], grid[2:], strict=False)
     corners = [at for before, at, after in neighbours if not before[1] == at[1] == after[1]]
     steps = [f"{x1 - x0} {y1 - y0}" for (x0, y0), (x1, y1) in pairwise([grid[0], *corners, grid[-1]])]

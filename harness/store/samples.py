@@ -22,6 +22,7 @@ from harness.model.columns import (
     SERIES_COLUMNS,
 )
 from harness.model.errors import InputError
+from harness.model.files import is_file_in
 from harness.model.record import ProcessRecord
 from harness.model.recording import Floats, Recording
 from harness.model.signals import gauge_in
@@ -38,7 +39,7 @@ def load_recording(
     if process.samples is None:
         return None
     path = folder / process.samples
-    if not path.resolve().is_relative_to(folder.resolve()) or not path.is_file():
+    if not is_file_in(folder, path):
         return None
     recording = _recording(process.name, process.axis, _read_columns(path, without))
     recording = _with_members(recording, path) if members else recording
