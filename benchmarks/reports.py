@@ -54,5 +54,5 @@ if __name__ == "__main__":
             compileall.compile_dir(Path(source, "harness"), quiet=1)
         write_run(Path(folder))
         cpu_s(first, folder)  # judges it
-        then, now = np.min([[cpu_s(source, folder) for source in (first, ROOT)] for _ in range(4)], axis=0)
+        then, now = np.min([[cpu_s(source, folder) for source in (first, ROOT)] for _ in range(8)], axis=0)
         print(f"The first release takes {then:.2f} s, and this one {now:.2f} s: {now / then:.2f} of it (goal: 0.5).")

@@ -61,9 +61,11 @@ class MemberFile:
         self._follow_newcomers(tree, now, elapsed_s)
         lasting = [member for member in tree.members if now - member.first_seen >= MEMBER_AGE_S]
         self._has_had_members |= len(lasting) > 1
-        for member in lasting if self._has_had_members else ():
-            if of_all or elapsed_s >= self._followed.get(member.pid, self._all_due_s):
-                self._write(member, now, elapsed_s, round_cell)
+        if self._has_had_members:
+            due = [each for each in lasting if of_all or elapsed_s >= self._followed.get(each.pid, self._all_due_s)]
+            self._write(due, elapsed_s, round_cell)
+            for member in due if self._followed else ():
+                self._follow(member, now, elapsed_s)
         self.due_s = min([self.due_s, *self._followed.values()])
 
     def _follow_newcomers(self, tree: Tree, now: float, elapsed_s: float) -> None:
@@ -80,9 +82,15 @@ class MemberFile:
         self._known = pids
         self.note_programs(tree)
 
-    def _write(self, member: Member, now: float, elapsed_s: float, round_cell: str) -> None:
-        figures = f"{member.own},{'' if member.fds is None else member.fds},{member.threads}"
-        self.file.waiting.append(f"{elapsed_s:.3f},{self._redact(member.name)},{figures},{round_cell}\n")
+    def _write(self, members: list[Member], elapsed_s: float, round_cell: str) -> None:
+        time_cell, redact = f"{elapsed_s:.3f}", self._redact
+        self.file.waiting += [
+            f"{time_cell},{redact(each.name)},{each.own},{'' if each.fds is None else each.fds},{each.threads},"
+            f"{round_cell}\n"
+            for each in members
+        ]
+
+    def _follow(self, member: Member, now: float, elapsed_s: float) -> None:
         if member.pid in self._followed:
             gap_s = (now - member.first_seen) / _SAMPLES_OF_A_NEWCOMER
             self._followed[member.pid] = elapsed_s + gap_s

@@ -65,6 +65,8 @@ class ProcMember:
         self.stat = procfs.parse_stat(procfs.read(f"{self.folder}/stat"))
         self.gone = False
         self.has_run = True  # since its children were last listed
+        self.is_put_off = False  # by a `Crowd`: it may have run since its last refresh
+        self.statm_file = -1  # while that is kept open
         self.is_fork = False
         self.spawning_thread: str | None = None
         self.held = self.shared = self.rss = self.threads = self.faults = self.high_water = self.most_file = 0
@@ -83,8 +85,6 @@ class ProcMember:
         self._stale_at = self._read_at = now
         self._signature: object = None
         self._rss_field = b""
-        self._statm: bytes | None = None
-        self.is_put_off = False  # it has run since its last refresh
         self._has_swap = False
         self._zgc: ZgcHeap | None = None
         self._shared_when_searched = 0
@@ -136,20 +136,15 @@ class ProcMember:
         """The next refresh reads everything."""
         self._stale_at = self._read_at = float("-inf")
 
-    def has_another_size(self) -> bool:
-        """Since this was last asked, which `statm` tells at a fraction of the cost of a refresh. True if unknown."""
+    def has_used_cpu(self) -> bool:
+        """Since its last refresh. True if that cannot be told."""
         try:
-            if not self.is_put_off and clock_gettime_ns(self._clock) == self._cpu_ns:
-                return False
-            self.is_put_off = True
-            before, self._statm = self._statm, self._files and os.pread(self._files.statm, 128, 0)
+            return clock_gettime_ns(self._clock) != self._cpu_ns
         except OSError:
             return True
-        return self._statm != before or before is None
 
     def refresh(self, now: float) -> bool:
         """Whether anything changed. This is the hot path: each step is taken only when the one before calls for it."""
-        self.is_put_off = False
         try:
             cpu_ns = clock_gettime_ns(self._clock)
             if cpu_ns == self._cpu_ns and now < self._stale_at:
@@ -274,12 +269,13 @@ class ProcMember:
                 os.close(descriptor)
             raise
         self._files = _OpenFiles(*opened)
+        self.statm_file = self._files.statm
         _kept_open.add(self)
 
     def close(self) -> None:
         for descriptor in self._files or ():
             os.close(descriptor)
-        self._files = None
+        self._files, self.statm_file = None, -1
         _kept_open.discard(self)
 
 

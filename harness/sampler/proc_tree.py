@@ -8,15 +8,14 @@ from collections.abc import Collection, Iterable, Iterator
 from harness.model.names import count_matches
 from harness.sampler import procfs
 from harness.sampler.budget import Budget
+from harness.sampler.crowd import Crowd
 from harness.sampler.proc_member import HighWater, ProcMember
 from harness.sampler.shared_pages import SharedPages
 from harness.sampler.tree import Notes, Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
-# In a tree of more members, one whose size stays is read in full only this often: just under a second, so that no sample
-# of a longer interval waits. All are read in the same sample, which is cheaper than a few in each.
-_CROWD, _CROWD_REFRESH_S = 8, 0.95
+_CROWD = 8  # a tree of more members is one
 _SEARCH_CPU_SHARE = 0.002
 _SEARCH_SAVINGS_S = 0.1
 
@@ -30,6 +29,7 @@ class ProcTree:
         self._descend = descend
         self._high_water = HighWater()
         self._pages = SharedPages(self.notes)
+        self._crowd = Crowd()
         self._search_budget = Budget(_SEARCH_CPU_SHARE, _SEARCH_SAVINGS_S)
         self._has_children_files = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
         try:
@@ -39,7 +39,7 @@ class ProcTree:
         self._members = {root: self._root}
         self._load_file = os.open("/proc/loadavg", os.O_RDONLY)
         self._newest_pid = b""
-        self._full_search_at = self._crowd_refresh_at = float("-inf")
+        self._full_search_at = float("-inf")
         self._reading: Reading | None = None
         self._has_newborn = False
         self._may_have_other_zombies = False
@@ -68,11 +68,7 @@ class ProcTree:
             for member in members:
                 member.expire()
         elif len(members) > _CROWD:
-            resized = [member for member in members if member.has_another_size()]
-            if now < self._crowd_refresh_at:
-                members = resized
-            else:
-                self._crowd_refresh_at = now + _CROWD_REFRESH_S
+            members = self._crowd.due(members, now)
         changed = self._has_newborn
         ran = now >= self._full_search_at or len(self._members) > _CROWD
         for member in members:
@@ -80,7 +76,7 @@ class ProcTree:
                 changed = True
             if member.has_run:
                 ran = True
-        if ran and self._descend and self._search(now):
+        if ran and self._descend and self._search(members, now):
             changed = True
         if self._root.gone:
             return None
@@ -123,12 +119,12 @@ class ProcTree:
         processes = len(counted) + zombies if self._descend else None
         return Reading(memory, rss, fds, threads, marks.bound, processes, int(is_stopped))
 
-    def _search(self, now: float) -> bool:
+    def _search(self, refreshed: Iterable[ProcMember], now: float) -> bool:
         """Whether there are new members, which takes a new process id, or other zombies."""
         load = os.pread(self._load_file, 128, 0)
         full = now >= self._full_search_at
         if not full and load.endswith(self._newest_pid) and not self._may_have_other_zombies:
-            for member in self._members.values():
+            for member in refreshed:
                 member.has_run = False
             return False
         if not self._search_budget.allows(now):

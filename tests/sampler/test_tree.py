@@ -307,43 +307,54 @@ def test_a_member_is_named_after_its_program_and_never_its_arguments(kernel_name
     assert member_name(7, kernel_name, argv) == f"{name} (7)"
 
 
-def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_a_second(program):
-    crowd = program("""
-        [fork() for _ in range(12)]
-        step(); step()
+@pytest.fixture(params=["busy", "idle"])
+def crowd(program, request):
+    """A root with twelve forks, which goes on to the given steps."""
+
+    def start(steps):
+        started = program("forks = [fork() for _ in range(12)]\nstep(); step()\n" + dedent(steps))
+        started.settled()
+        started.advance()
+        root = next(iter(started.tree.members))
+        wait_for(lambda: started.read() and (request.param == "busy" or not root.is_put_off))
+        assert root.is_put_off == (request.param == "busy")
+        return started, started.tree.read(started.now)
+
+    return start
+
+
+def just_after_a_step(crowd):
+    crowd.advance()
+    crowd.now += 0.01
+    return crowd.tree.read(crowd.now)
+
+
+def test_in_a_crowd_memory_shows_at_once_and_descriptors_within_a_second(crowd):
+    started, before = crowd("""
         files = [os.dup(0) for _ in range(3)]; step()
         block = b"x" * (30 * MIB); step()
         [os.close(file) for file in files]; step()
     """)
-    crowd.settled()
-    before = crowd.next()
-
-    def after_a_step(later_s):
-        crowd.advance()
-        crowd.now += later_s
-        return crowd.tree.read(crowd.now)
-
-    after_a_step(0.01)
-    grown = after_a_step(0.01)
+    just_after_a_step(started)
+    grown = just_after_a_step(started)
     assert grown.memory - before.memory == pytest.approx(30 * MIB, abs=3 * MIB)
     assert grown.fds == before.fds + 3
-    after_a_step(0.01)
-    assert crowd.tree.read(crowd.now + 1).fds == before.fds
+    just_after_a_step(started)
+    assert started.tree.read(started.now + 1).fds == before.fds
 
 
-def test_in_a_crowd_a_child_shows_at_once_though_its_parent_keeps_its_size(program):
-    crowd = program("""
-        [fork() for _ in range(12)]
-        step(); step(); step()
-        fork(); step()
-    """)
-    crowd.settled()
-    crowd.next()
-    for _ in range(2):
-        crowd.advance()
-        crowd.now += 0.01
-        crowd.tree.read(crowd.now)
-    assert len(crowd.tree.members) == 14
+def test_in_a_crowd_a_child_shows_at_once_though_its_parent_keeps_its_size(crowd):
+    started, _ = crowd("fork(); step()")
+    just_after_a_step(started)
+    assert len(started.tree.members) == 14
+
+
+def test_in_a_crowd_the_end_of_a_member_or_of_the_root_shows_at_once(crowd):
+    started, before = crowd("os.kill(forks[0], 9); os.wait(); step()")
+    assert just_after_a_step(started).processes == before.processes - 1
+    started.process.kill()
+    started.process.wait()
+    assert started.tree.read(started.now + 0.01) is None
 
 
 @pytest.mark.parametrize(
