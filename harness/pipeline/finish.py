@@ -1,11 +1,13 @@
-"""The end of every run: result.json, history, reports and delivery."""
+"""The end of every run: result.json, history, reports and delivery.
+
+A step that may not be asked for is imported when it is, since imports are a quarter of the time of `harness report`.
+"""
 
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness.delivery.kinds import deliver
-from harness.delivery.outlet import Destinations
+from harness.delivery.outlet import Destinations, Receipt
 from harness.model.errors import HarnessError, InputError
 from harness.model.result import RunResult
 from harness.model.status import Exit
@@ -63,7 +65,11 @@ def finish(
         write_reports(run, folder, deadline=lambda: waiter.report_deadline)
     except HarnessError as error:
         problems.append(str(error))
-    receipts = [] if destinations == NOWHERE else waiter.result_of(partial(deliver, run, folder, destinations))
+    receipts: list[Receipt] | None = []
+    if destinations != NOWHERE:
+        from harness.delivery.kinds import deliver
+
+        receipts = waiter.result_of(partial(deliver, run, folder, destinations))
     remarks = [receipt.remark for receipt in receipts or () if receipt.remark]
     if receipts is None:
         remarks.append(f"A signal left no time to deliver the run. `harness report {folder}` can still do that.")
@@ -79,7 +85,7 @@ def load_or_rebuild(folder: Path) -> RunResult:
         raise InputError(
             f"The run in {folder} is still going. Wait for it, or stop it with SIGINT for a partial report."
         )
-    from harness.pipeline.judging import judge_run  # slow to import, and `harness report` seldom needs it
+    from harness.pipeline.judging import judge_run
 
     reason = "The run was cut short: the harness was killed or could not write. This is what it had recorded."
     return judge_run(load_progress(folder).replace(cut_short=True, duration_s=None, reason=reason), folder)
