@@ -96,5 +96,5 @@ def facts(run: RunResult) -> list[Fact]:
         cost.append(f"{format_number(round(run.cost_cpu_share * 100, 2))}% of one core")
     if run.cost_memory_bytes is not None:
         cost.append(format_size(run.cost_memory_bytes))
-    used = f", which used {listing(cost)} while sampling" if cost else ""
+    used = f", which used {listing(cost)} while the workloads ran" if cost else ""
     return [*found, Fact("Measured by", f"harness {run.harness_version}{used}")]

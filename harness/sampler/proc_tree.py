@@ -130,12 +130,14 @@ class ProcTree:
         if not self._search_budget.allows(now):
             return False
         self._may_have_other_zombies = False
-        self._newest_pid = load[load.rfind(b" ") :]
+        earlier_pid, self._newest_pid = self._newest_pid, load[load.rfind(b" ") :]
         if full:
             self._full_search_at = now + _FULL_SEARCH_S
         began, before, zombies_changed = time.thread_time(), len(self._members), False
         parents = None if self._has_children_files else procfs.parents()
-        waiting = [each for each in self.members if (full or each.has_run or each.is_put_off) and not each.gone]
+        if not full:
+            self._wake_put_off_parents(range(int(earlier_pid) + 1, int(self._newest_pid) + 1))
+        waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
         if self._adopter is not None:
             waiting += self._admit(self._adopter, _children(self._adopter, 1, parents), self._root, now, set())
         while waiting:
@@ -147,6 +149,16 @@ class ProcTree:
             member.zombies, zombies_changed = zombies, zombies_changed or zombies != known
         self._search_budget.spend(now, time.thread_time() - began)
         return len(self._members) > before or zombies_changed
+
+    def _wake_put_off_parents(self, new_pids: range) -> None:
+        """It is cheaper to ask a few new processes for their parents than each thread for its children."""
+        put_off = [member for member in self.members if member.is_put_off and not member.has_run]
+        has_wrapped = new_pids.start > new_pids.stop
+        if not has_wrapped and len(new_pids) < sum(member.threads for member in put_off):
+            parents = set(procfs.parents(new_pids).values())
+            put_off = [member for member in put_off if member.pid in parents]
+        for member in put_off:
+            member.has_run = True
 
     def _admit(
         self, pid: int, children: Iterable[tuple[int, str]], origin: ProcMember, now: float, zombies: set[int]

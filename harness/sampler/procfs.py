@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -99,7 +100,9 @@ def cpu_clock(pid: int) -> int:
     return (~pid << 3) | 2
 
 
-def parents() -> dict[int, int]:
-    """Every process's parent: the slow way to find children, for kernels without CONFIG_PROC_CHILDREN."""
-    stats = ((int(name), read_or_empty(f"/proc/{name}/stat")) for name in os.listdir("/proc") if name.isdigit())
+def parents(pids: Iterable[int] | None = None) -> dict[int, int]:
+    """The parent of each. That of every process is the slow way to find children, without CONFIG_PROC_CHILDREN."""
+    if pids is None:
+        pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+    stats = ((pid, read_or_empty(f"/proc/{pid}/stat")) for pid in pids)
     return {pid: parse_stat(data).parent for pid, data in stats if data}

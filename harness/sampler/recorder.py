@@ -100,7 +100,7 @@ class Recorder:
             cpu_us = f"{(self._earlier_cpu_s + tree.cpu_s) * 1e6:.0f}"
             self._survey_s = elapsed_s + min(elapsed_s / _SURVEYS, _LONGEST_SURVEY_GAP_S)
             self._survey(tree, now)
-        self.reading = reading = self._with_files(reading) if self._files.files else reading
+        self.reading = reading = self._with_files(reading, now) if self._files.are_followed else reading
         machine = ","
         if elapsed_s >= self._machine_s:
             self._machine_s = elapsed_s + _MACHINE_S
@@ -157,7 +157,7 @@ class Recorder:
         if reading := self.tree.read(now):
             if now - self._surveyed_at >= _GLANCED_SURVEY_S:
                 self._survey(self.tree, now)
-            self.reading = self._with_files(reading) if self._files.files else reading
+            self.reading = self._with_files(reading, now) if self._files.are_followed else reading
             self._members.note_programs(self.tree)
 
     def _survey(self, tree: Tree, now: float) -> None:
@@ -167,9 +167,9 @@ class Recorder:
         found = self._relayed.figures if self._relayed else self._surveyor
         self._surveyed = f"{found.mappings},{found.exhausted}".replace("None", "")
 
-    def _with_files(self, reading: Reading) -> Reading:
+    def _with_files(self, reading: Reading, now: float) -> Reading:
         assert isinstance(self.tree, ProcTree)
-        return self._surveyor.with_files(self.tree, reading)
+        return self._surveyor.with_files(self.tree, reading, now)
 
     def end(self, *, exited: bool = False, usage: tuple[int, int] | None = None) -> None:
         """`usage` is the peak RSS and the faults from wait4, which see a spike after the last sample."""

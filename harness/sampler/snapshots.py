@@ -43,7 +43,7 @@ class Snapshots:
             *((each.pid, each.own // _SMALLEST_CHANGE_BYTES, each.shared, each.fds, each.threads) for each in members),
             *((each.mappings // _SMALLEST_CHANGE_MAPPINGS, len(each.zombies)) for each in members),
         ]
-        if totals == self._totals:
+        if totals == self._totals and not (last and any(each.is_inferred for each in self._kinds.values())):
             return ""
         began, self._totals = time.thread_time(), totals
         self._written = {member.pid: self._written.get(member.pid, {}) for member in members}
@@ -66,6 +66,7 @@ class Snapshots:
         memory, before = member.held + member.shared, written.get("kinds")
         with suppress(OSError):
             changed = before is None or abs(memory - before) > _SMALLEST_CHANGE_BYTES
+            changed |= thorough and self._kinds[member].is_inferred
             if changed and (kinds := self._kinds[member].read(member, thorough=thorough)):
                 described["kinds"], written["kinds"] = self._redacted(kinds), memory
         with suppress(OSError):

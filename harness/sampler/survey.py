@@ -69,5 +69,5 @@ class Survey:
         self.mappings = max([member.mappings for member in tree.members]) or None
         self.files.list_anew(tree, with_other_files)
 
-    def with_files(self, tree: ProcTree, reading: Reading) -> Reading:
-        return reading._replace(memory=reading.memory + self.files.unmapped_bytes(tree))
+    def with_files(self, tree: ProcTree, reading: Reading, now: float) -> Reading:
+        return reading._replace(memory=reading.memory + self.files.unmapped_bytes(tree, now))

@@ -35,7 +35,7 @@ def surveyed_around(change, at_s):
             now = step * at_s / 20
             tree.read(now)
             survey.renew(tree, now, now)
-            sizes = survey.files.unmapped_bytes(tree)
+            sizes = survey.files.unmapped_bytes(tree, now)
     return sizes, survey.mappings - before
 
 

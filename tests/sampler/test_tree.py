@@ -1,5 +1,6 @@
 """Real processes whose truth is known. Each waits at `step()` until the test has read its tree."""
 
+import json
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ from harness.model.names import compile_pattern
 from harness.model.units import MIB
 from harness.sampler import proc_tree, procfs
 from harness.sampler.kinds import MemoryKinds
+from harness.sampler.snapshots import Snapshots
+from harness.sampler.survey import Survey
 from harness.sampler.tree import member_name
 from harness.sampler.trees import open_tree
 from tests.support.cli import wait_for
@@ -365,12 +368,14 @@ def test_in_a_crowd_the_end_of_a_member_or_of_the_root_shows_at_once(crowd):
         ("kept = [b'x' * size for size in (20_000, 200_000) * 200]", False),
         ("write_to(untouched)", True),
         ("kept = [b'x' * MIB for _ in range(40)]; del early", True),
+        ("kept = [b'x' * MIB for _ in range(40)]; deep(400)", True),
     ],
-    ids=["heap", "mappings", "both", "mapped before", "the heap shrinks"],
+    ids=["heap", "mappings", "both", "mapped before", "the heap shrinks", "the stack grows"],
 )
 def test_memory_by_kind_is_right_and_needs_no_walk_after_plain_growth(program, monkeypatch, growth, walks):
     grower = program(f"""
         untouched = mmap.mmap(-1, 40 * MIB, flags=mmap.MAP_PRIVATE)
+        deep = lambda levels: levels and max(map(deep, [levels - 1]))
         early = [b'x' * 20_000 for _ in range(500)]
         step()
         {growth}
@@ -385,3 +390,42 @@ def test_memory_by_kind_is_right_and_needs_no_walk_after_plain_growth(program, m
     assert any(path.endswith("smaps") for path in paths) == walks
     assert sum(after.values()) - sum(before.values()) > 25 * MIB
     assert after == pytest.approx(kinds.read(member, thorough=True), abs=MIB)
+
+
+def test_the_last_snapshot_walks_the_pages_though_nothing_changed_since_kinds_were_inferred(program):
+    grower = program("step(); kept = b'x' * 40 * MIB; step()")
+    snapshots = Snapshots(str)
+    for reading in (grower.settled, grower.next):
+        reading()
+        assert snapshots.take(grower.tree.members, {}, grower.now)
+    assert not snapshots.take(grower.tree.members, {}, grower.now + 600)
+    (member,) = json.loads(snapshots.take(grower.tree.members, {}, grower.now + 601, last=True))["members"].values()
+    assert member["kinds"]["anonymous mappings"] > 40 * MIB
+
+
+@pytest.mark.parametrize(
+    ("replace", "sizes"),
+    [
+        ("new = filled(size); os.dup2(new, old); os.close(new); step()", [2, 3, 4]),
+        ("new = filled(size); os.close(old); old = new; step()", [2, 3, 4]),
+        ("os.close(old); step(); old = filled(size); step()", [0, 2, 0, 3, 0, 4]),
+    ],
+    ids=["at its descriptor", "at another", "after a gap"],
+)
+def test_a_file_in_memory_that_is_replaced_between_surveys_is_followed_from_sample_to_sample(program, replace, sizes):
+    keeper = program(f"""
+        def filled(size):
+            os.write(descriptor := os.memfd_create("snapshot"), bytes(size * MIB))
+            return descriptor
+        old = filled(1); step()
+        for size in 2, 3, 4:
+            {replace}
+    """)
+    keeper.settled()
+    survey, seen = Survey(is_brief=False), []
+    survey.renew(keeper.tree, keeper.now, keeper.now)
+    for _ in sizes:
+        keeper.next()
+        seen.append(survey.files.unmapped_bytes(keeper.tree, keeper.now) / MIB if survey.files.are_followed else 0)
+    survey.files.close()
+    assert seen == sizes

@@ -65,7 +65,7 @@ class Meter:
         programs = [(each.pid, each.program) for each in tree.members]
         self._runtimes = {key: self._runtimes.get(key) or runtime_of(key[0]) for key in programs}
         figures = {
-            "reading": self._survey.with_files(tree, reading) if self._survey.files.files else reading,
+            "reading": self._survey.with_files(tree, reading, now) if self._survey.files.are_followed else reading,
             "cpu_s": tree.cpu_s,
             "members": [
                 [each.pid, each.name, key[1], self._runtimes[key], each.own, each.rss, each.fds, each.threads]
