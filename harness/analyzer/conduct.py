@@ -189,7 +189,7 @@ def comings_and_goings(recording: Recording, lives: list[Life]) -> Iterator[str]
         replaced = replaced_among(own)
         if replaced:
             usual = format_span(float(np.median([life.span for life in replaced])) + MEMBER_AGE_S, recording.axis)
-            yield f"{kind} was replaced {plural(len(replaced), 'time')}, after about {usual}."
+            yield f"A process named {kind} was replaced {plural(len(replaced), 'time')}, after about {usual}."
         names = {life.name for life in replaced}
         # The last ones may have ended with the run, or be about to be replaced.
         grace = max((life.span for life in replaced), default=(1 - tuning.END) * np.ptp(recording.position))

@@ -88,6 +88,14 @@ def test_only_another_program_s_brief_and_steep_rise_may_be_start_up(parent, lif
     assert (result.status, "start-up" in result.message) == (status, status == "inconclusive")
 
 
+@pytest.mark.parametrize(("rests_at", "status"), [(70, "inconclusive"), (50, "fail"), (400, "fail")])
+def test_brief_workers_may_be_starting_up_if_a_lasting_one_stays_where_they_end(rests_at, status):
+    tree, scale = recycled(lambda age: 70 * age), 2 / (200 / 6)
+    members = (*tree.members, Recording("worker (1000)", TIME, {"memory": memory(rests_at + 0 * X)}))
+    members = tuple(replace(each, position=scale * each.position) for each in members)
+    assert check(replace(tree, position=scale * tree.position, members=members)).status == status
+
+
 def test_a_container_that_is_restarted_once_a_round_is_judged_by_its_lives():
     tree = recycled(lambda age: 10 * age)
     series = {**tree.series, "peak": tree.series["memory"], "cpu": TIME * 1e5}

@@ -21,6 +21,7 @@ class Life:
     series: Series  # on the clock that all lives share
     has_ended: bool
     is_worker: bool = True  # and not some other program that ran for a moment
+    lasting_levels: Sequence[float] = ()  # of the members of its kind that last
 
     @property
     def start(self) -> float:
@@ -103,16 +104,18 @@ def assess_together(rule: Rule, lives: Sequence[Life], run: Series, setting: Set
     agree = np.mean([life.late_gain > 0 for life in judged]) >= tuning.LIVES_AGREE
     if typical.status is Status.FAIL and not agree:
         return typical.doubted("lives").saying(sentences.FEW_LIVES_AGREE)
-    if typical.status is Status.FAIL and not model.is_worker and _may_be_start_up(rule, typical):
+    if typical.status is Status.FAIL and _may_be_start_up(rule, typical, model):
         return typical.doubted("lives").saying(sentences.MAY_BE_START_UP)
     return typical
 
 
-def _may_be_start_up(rule: Rule, typical: Assessment) -> bool:
+def _may_be_start_up(rule: Rule, typical: Assessment, model: Life) -> bool:
     """A program that loads its libraries gains as steadily as one that leaks, and on a busy machine for seconds."""
     span_s = typical.lengths.get("second", np.inf)
     is_as_fast = rule.signal.unit == "bytes" and typical.estimate.rate >= tuning.START_UP_RATE * span_s
-    return is_as_fast and span_s < tuning.START_UP_S
+    lowest, highest = tuning.START_UP_ENDS
+    ends_at_rest = any(lowest * at <= model.series.values.max() <= highest * at for at in model.lasting_levels)
+    return is_as_fast and span_s < tuning.START_UP_S and (ends_at_rest or not model.is_worker)
 
 
 def _covered(lives: Sequence[Life]) -> float:

@@ -33,7 +33,12 @@ def lives_of(tree: Recording, resource: str, since: float) -> list[Life]:
     if not members:
         return []
     last, span = max(member.position[-1] for member in members), np.ptp(tree.position)
-    kinds_that_last = {kind_of(each.name) for each in members if np.ptp(each.position) >= tuning.MEMBER_LASTS * span}
+    levels_that_last: dict[str, list[float]] = {}  # by kind
+    for member in members:
+        if np.ptp(member.position) >= tuning.MEMBER_LASTS * span:
+            series = measured(member, resource)
+            levels = levels_that_last.setdefault(kind_of(member.name), [])
+            levels += [] if series is None else [float(np.median(series.values))]
     lives = []
     for member in members:
         series, has_ended = measured(member, resource), bool(member.position[-1] < last)
@@ -41,8 +46,8 @@ def lives_of(tree: Recording, resource: str, since: float) -> list[Life]:
             continue
         if len(series := series.after(int(np.searchsorted(series.position, since)))):
             kind = kind_of(member.name)
-            is_worker = kind in kinds_that_last or np.ptp(series.position) >= tuning.HELPER_SHARE * span
-            lives.append(Life(member.name, kind, series, has_ended, bool(is_worker)))
+            is_worker = kind in levels_that_last or np.ptp(series.position) >= tuning.HELPER_SHARE * span
+            lives.append(Life(member.name, kind, series, has_ended, bool(is_worker), levels_that_last.get(kind, ())))
     return lives
 
 

@@ -175,6 +175,7 @@ LIFE_OVERLAP = 0.2  # a successor may start this share of a life before that end
 LIVES_COVER = 1 / 2  # lives stand for the run if they fill this share of it (stated)
 LIVES_AGREE = 2 / 3  # of the lives must gain in their second half for the typical one to fail (stated)
 START_UP_S, START_UP_RATE = 5.0, 10e6  # a briefer life that gains more bytes a second may be loading (fitted)
+START_UP_ENDS = 0.8, 1.02  # a worker's too, if it ends within these shares of a lasting one's level (fitted)
 LIVES_ALONE = 30  # so many of those that gained most are also judged one by one (cost)
 HELPER_SHARE = 0.2  # another program that ends within this share of the run is a helper, not a lost worker (stated)
 
