@@ -22,6 +22,7 @@ _MOST_LAG_S = 0.25
 _OPENING_S, _RETRY_S = 5.0, 0.05
 # It gives up when so many requests in a row have failed, over this long; sooner if none has ever succeeded.
 _HOPELESS_COUNT, _HOPELESS_S, _HOPELESS_AT_FIRST_S = 3, 10.0, 2.0
+_LAST_ANSWERS_S = 0.5  # to wait for at the end, since a server may print a traceback for each client that hangs up
 _MOST_FAILURES = 20
 _EXCERPT_BYTES = 120
 _LONGEST_HEADER_BYTES = 1 << 18  # a Content-Security-Policy or a Link can be over aiohttp's own 8 KB
@@ -77,7 +78,8 @@ class Generator:
             rest.remove(sender)
         random.Random(0).shuffle(rest)
         self._turns = cycle([*(sender for sender, _ in senders), *rest])
-        self._sent = self._failed_in_a_row = 0
+        self._sent = self._failed_in_a_row = self._in_flight = 0
+        self._is_over = False
         self._began = self._due = self._last_success = time.monotonic()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -98,6 +100,9 @@ class Generator:
             while not (work.done() or stopped.done() or self.tally.gave_up):
                 await asyncio.wait([work, stopped], timeout=_TALLY_S, return_when=asyncio.FIRST_COMPLETED)
                 self._take_stock()
+            self._is_over, deadline = True, time.monotonic() + _LAST_ANSWERS_S
+            while self._in_flight and time.monotonic() < deadline:
+                await asyncio.sleep(_RETRY_S)
             if work.done():
                 work.result()
             work.cancel()
@@ -125,6 +130,9 @@ class Generator:
                 due, self._due = self._due, max(self._due, now - _MOST_LAG_S) + 1 / order.rate
                 if due > now:
                     await asyncio.sleep(due - now)
+            if self._is_over:
+                return
+            self._in_flight += 1
             try:
                 async with session.request(
                     sender.method, url, headers=headers, data=body, allow_redirects=False
@@ -140,6 +148,8 @@ class Generator:
             except (aiohttp.ClientError, OSError, ValueError) as error:
                 self._note_failure(f"{sender.name} {self._describe(error, url)}")
                 await asyncio.sleep(_RETRY_S)
+            finally:
+                self._in_flight -= 1
 
     def _describe(self, error: Exception, url: URL) -> str:
         if isinstance(error, TimeoutError):

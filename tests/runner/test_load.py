@@ -247,3 +247,21 @@ def test_another_user_can_use_the_scratch_folder_and_only_root_may_ask_for_one(t
         assert run.code == 2 and "only root" in run.output
     else:
         assert (run.code, run.log().strip()) == (0, pwd.getpwnam("nobody").pw_name)
+
+
+def test_the_load_waits_for_its_last_answers_and_does_not_hang_up(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import select, socket, sys\n"
+        "listener = socket.create_server(('127.0.0.1', int(sys.argv[1])))\n"
+        "for _ in range(1000):\n"
+        "    with listener.accept()[0] as client:\n"
+        "        if client.recv(9999):\n"
+        "            has_left = select.select([client], [], [], 0.05)[0]\n"
+        "            print('hung up' if has_left else 'waited', flush=True)\n"
+        "            client.sendall(b'HTTP/1.0 200 OK\\r\\n\\r\\n')\n"
+    )
+    server = {"name": "s", "command": "${{ python }} -S slow.py ${{ ports.web }}", "checks": cli.LOOSE}
+    load = {"name": "load", "http": {"url": "http://127.0.0.1:${{ ports.web }}/", "concurrency": 1}}
+    run = cli.run(tmp_path, {"duration": "4s", "servers": [server], "clients": [load]})
+    (log,) = run.folder.glob("*/s.log")
+    assert set(log.read_text().splitlines()) == {"waited"}
