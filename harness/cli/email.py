@@ -12,7 +12,7 @@ def command(run_dir: Path, to: tuple[str, ...]) -> None:
     """Mail the summary of the run in RUN_DIR, whatever its verdict. Exits 0 once the mail is accepted.
 
     \b
-    HARNESS_SMTP_URL       smtp://user@host:587 or smtps://user@host
+    HARNESS_SMTP_URL       smtp://user@host:587, smtps://user@host, or smtp://host
     HARNESS_SMTP_PASSWORD  that user's password
     HARNESS_EMAIL_TO       the recipients, where the scenario names none
     HARNESS_EMAIL_FROM     the sender, where the scenario names none

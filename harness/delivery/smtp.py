@@ -42,7 +42,10 @@ def server_from_environment() -> Server:
     """No message repeats the URL, which may hold a password."""
     text = os.environ.get("HARNESS_SMTP_URL", "").strip()
     if not text:
-        raise InputError(f"Sending mail needs HARNESS_SMTP_URL. Set it to {_EXAMPLE}, with HARNESS_SMTP_PASSWORD.")
+        raise InputError(
+            f"Sending mail needs HARNESS_SMTP_URL. Set it to {_EXAMPLE}, with HARNESS_SMTP_PASSWORD, "
+            "or to smtp://host:25 for a relay that needs no login."
+        )
     try:
         url = urlsplit(text)
         port = url.port
@@ -103,7 +106,10 @@ def _attempt(message: EmailMessage, sender: str, recipients: list[str], server: 
         if not server.tls_from_start and smtp.has_extn("starttls"):
             smtp.starttls(context=context)
         elif not server.tls_from_start and server.user:
-            raise _Unusable(f"{server} offers no STARTTLS, and a password is never sent without it. Try smtps://.")
+            raise _Unusable(
+                f"{server} offers no STARTTLS, and a password is never sent without it. "
+                "Try smtps://, or leave the user out if it is a relay that needs no login."
+            )
         if server.user and server.password:
             _log_in(smtp, server.user, server.password)
         try:
