@@ -43,6 +43,7 @@ class ProcTree:
         self._reading: Reading | None = None
         self._has_newborn = False
         self._may_have_other_zombies = False
+        self._bereaved: set[int] = set()  # the parents of members that have ended since the last search
         self.births = 0
         self._departed_cpu_s = self._unseen_cpu_s = self._waited_for_cpu_s = 0.0
 
@@ -91,6 +92,7 @@ class ProcTree:
         if len(self._members) > 1:
             for member in [member for member in self.members if member.gone]:
                 self._may_have_other_zombies = True
+                self._bereaved.add(member.stat.parent)
                 self._departed_cpu_s += member.cpu_s + member.children_cpu_s
                 self._waited_for_cpu_s += member.children_cpu_s
                 self._members.pop(member.pid).close()
@@ -135,9 +137,10 @@ class ProcTree:
             self._full_search_at = now + _FULL_SEARCH_S
         began, before, zombies_changed = time.thread_time(), len(self._members), False
         parents = None if self._has_children_files else procfs.parents()
+        waiting = [each for each in self.members if (full or each.has_run or each.is_put_off) and not each.gone]
         if not full:
-            self._wake_put_off_parents(range(int(earlier_pid) + 1, int(self._newest_pid) + 1))
-        waiting = [member for member in self.members if (full or member.has_run) and not member.gone]
+            waiting = self._parents_among(waiting, range(int(earlier_pid) + 1, int(self._newest_pid) + 1))
+        self._bereaved.clear()
         if self._adopter is not None:
             waiting += self._admit(self._adopter, _children(self._adopter, 1, parents), self._root, now, set())
         while waiting:
@@ -150,15 +153,13 @@ class ProcTree:
         self._search_budget.spend(now, time.thread_time() - began)
         return len(self._members) > before or zombies_changed
 
-    def _wake_put_off_parents(self, new_pids: range) -> None:
-        """It is cheaper to ask a few new processes for their parents than each thread for its children."""
-        put_off = [member for member in self.members if member.is_put_off and not member.has_run]
+    def _parents_among(self, members: list[ProcMember], new_pids: range) -> list[ProcMember]:
+        """It is cheaper to ask a few new processes for their parents than many threads for their children."""
         has_wrapped = new_pids.start > new_pids.stop
-        if not has_wrapped and len(new_pids) < sum(member.threads for member in put_off):
-            parents = set(procfs.parents(new_pids).values())
-            put_off = [member for member in put_off if member.pid in parents]
-        for member in put_off:
-            member.has_run = True
+        if has_wrapped or len(new_pids) >= sum([member.threads for member in members]):
+            return members
+        parents = self._bereaved.union(procfs.parents(new_pids).values())
+        return [member for member in members if member.pid in parents or member.zombies]
 
     def _admit(
         self, pid: int, children: Iterable[tuple[int, str]], origin: ProcMember, now: float, zombies: set[int]

@@ -429,3 +429,26 @@ def test_a_file_in_memory_that_is_replaced_between_surveys_is_followed_from_samp
         seen.append(survey.files.unmapped_bytes(keeper.tree, keeper.now) / MIB if survey.files.are_followed else 0)
     survey.files.close()
     assert seen == sizes
+
+
+def test_only_the_parent_of_a_new_process_is_asked_for_its_children(program, monkeypatch):
+    pool = program("""
+        def with_threads():
+            threading.stack_size(1 << 16)
+            [threading.Thread(target=time.sleep, args=[80]).start() for _ in range(300)]
+            while True:
+                time.sleep(0.001)
+        if not os.fork():
+            signal.alarm(80)
+            with_threads()
+        step()
+        fork(); step()
+    """)
+    wait_for(lambda: pool.read().threads > 300)
+    pool.read()
+    asked, children = [], proc_tree._children
+    monkeypatch.setattr(proc_tree, "_children", lambda pid, *rest: asked.append(pid) or children(pid, *rest))
+    before = int(pool.tree._newest_pid)
+    just_after_a_step(pool)
+    _, busy, _ = pool.tree.members
+    assert busy.pid not in asked or not 0 < int(pool.tree._newest_pid) - before < 300
