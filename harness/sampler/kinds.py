@@ -12,7 +12,7 @@ _UNEXPLAINED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class _Walk:
+class _Counted:
     kinds: dict[str, int]
     held: int
     address_space: int
@@ -26,7 +26,7 @@ class MemoryKinds:
 
     def __init__(self) -> None:
         self.is_inferred = False  # what was last read
-        self._last: _Walk | None = None
+        self._last: _Counted | None = None
 
     def read(self, member: ProcMember, *, thorough: bool) -> dict[str, int]:
         """Raises OSError."""
@@ -36,11 +36,11 @@ class MemoryKinds:
             return kinds
         smaps = procfs.read(f"{member.folder}/smaps")
         spaces = int(member.address_space), _space(b"heap", smaps), _space(b"stack", smaps)
-        self._last = _Walk(memory_kinds(smaps), member.held, *spaces, (member.threads, member.shared))
+        self._last = _Counted(memory_kinds(smaps), member.held, *spaces, (member.threads, member.shared))
         return self._last.kinds
 
 
-def _after_plain_growth(last: _Walk, member: ProcMember) -> dict[str, int] | None:
+def _after_plain_growth(last: _Counted, member: ProcMember) -> dict[str, int] | None:
     """Where it has gained as much as it has newly mapped, the gain is in those mappings, and no walk is needed."""
     gain, mapped = member.held - last.held, int(member.address_space) - last.address_space
     if abs(gain - mapped) >= _UNEXPLAINED_SHARE * gain or (member.threads, member.shared) != last.rest:
