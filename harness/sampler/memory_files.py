@@ -109,8 +109,9 @@ class MemoryFiles:
                 file.size = 0
 
     def _open_in_memory(self, member: ProcMember) -> dict[Identity, MemoryFile]:
-        if not self._beginnings:
-            mounts = _TMPFS_MOUNT.findall(procfs.read_or_empty(f"{member.folder}/mountinfo"))
+        # One that has just ended has no mounts to tell of.
+        if not self._beginnings and (mountinfo := procfs.read_or_empty(f"{member.folder}/mountinfo")):
+            mounts = _TMPFS_MOUNT.findall(mountinfo)
             self._devices = {os.makedev(int(major), int(minor)) for major, minor, _ in mounts}
             self._beginnings = (_MEMFD, *(os.fsdecode(folder).partition("\\")[0] for *_, folder in mounts))
         files: dict[Identity, MemoryFile] = {}

@@ -15,7 +15,7 @@ from harness.sampler.tree import Notes, Reading
 
 # A `children` file may skip a child while its sibling exits, so all are read again this often.
 _FULL_SEARCH_S = 5.0
-_CROWD = 8  # a tree of more members is one
+_CROWD = 8  # with more members, a tree is read as a `Crowd`
 _SEARCH_CPU_SHARE = 0.002
 _SEARCH_SAVINGS_S = 0.1
 

@@ -9,7 +9,7 @@ from harness.model.snapshot import MemberSnapshot, Snapshot
 from harness.runtimes.detect import program_of, runtime_of
 from harness.sampler import inventory
 from harness.sampler.budget import Budget
-from harness.sampler.kinds import MemoryKinds
+from harness.sampler.memory_kinds import MemoryKinds
 from harness.sampler.proc_member import ProcMember
 
 # Wherever warm-up turns out to have ended, a snapshot is near, and a week needs only about sixty.

@@ -12,7 +12,7 @@ import pytest
 from harness.model.names import compile_pattern
 from harness.model.units import MIB
 from harness.sampler import proc_tree, procfs
-from harness.sampler.kinds import MemoryKinds
+from harness.sampler.memory_kinds import MemoryKinds
 from harness.sampler.snapshots import Snapshots
 from harness.sampler.survey import Survey
 from harness.sampler.tree import member_name
@@ -452,3 +452,17 @@ def test_only_the_parent_of_a_new_process_is_asked_for_its_children(program, mon
     just_after_a_step(pool)
     _, busy, _ = pool.tree.members
     assert busy.pid not in asked or not 0 < int(pool.tree._newest_pid) - before < 300
+
+
+def test_a_first_life_that_ends_as_it_is_surveyed_hides_no_later_ones_files(program):
+    first = program("step()")
+    first.settled()
+    os.killpg(first.process.pid, signal.SIGKILL)
+    wait_for(lambda: not any(procfs.read_or_empty(f"{member.folder}/mountinfo") for member in first.tree.members))
+    survey = Survey(is_brief=True)
+    survey.renew(first.tree, 0, 0)
+    second = program("kept = os.open('/dev/shm', os.O_TMPFILE | os.O_RDWR); os.write(kept, bytes(9 * MIB)); step()")
+    second.settled()
+    survey.renew(second.tree, 1000, 1000)
+    survey.files.close()
+    assert 9 * MIB in survey.files.unmapped_sizes().values()
