@@ -96,6 +96,13 @@ def test_brief_workers_may_be_starting_up_if_a_lasting_one_stays_where_they_end(
     assert check(replace(tree, position=scale * tree.position, members=members)).status == status
 
 
+def test_a_lasting_member_is_no_life_though_a_newcomer_was_recorded_after_it():
+    tree = recycled(lambda age: 10 * age)
+    idle = [Recording(f"worker ({pid})", TIME[:-1:4], {"memory": memory(0 * X)[:-1:4]}) for pid in (900, 901)]
+    result = check(replace(tree, series={**tree.series, "work": 100 * TIME}, members=(*idle, *tree.members[1:])))
+    assert result.lives == 6 and result.rate_per_request == pytest.approx(10 * MB / (100 * 200 / 6), rel=0.05)
+
+
 def test_a_container_that_is_restarted_once_a_round_is_judged_by_its_lives():
     tree = recycled(lambda age: 10 * age)
     series = {**tree.series, "peak": tree.series["memory"], "cpu": TIME * 1e5}

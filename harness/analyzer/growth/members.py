@@ -42,13 +42,20 @@ def lives_of(tree: Recording, resource: str, since: float) -> list[Life]:
     lives = []
     for member in members:
         series, has_ended = measured(member, resource), bool(member.position[-1] < last)
-        if series is None or (not has_ended and np.ptp(series.position) >= tuning.MEMBER_LASTS * span):
+        if series is None:
+            continue
+        if np.ptp(series.position) >= tuning.MEMBER_LASTS * span and not _missed_its_turn(member, last):
             continue
         if len(series := series.after(int(np.searchsorted(series.position, since)))):
             kind = kind_of(member.name)
             is_worker = kind in levels_that_last or np.ptp(series.position) >= tuning.HELPER_SHARE * span
             lives.append(Life(member.name, kind, series, has_ended, bool(is_worker), levels_that_last.get(kind, ())))
     return lives
+
+
+def _missed_its_turn(member: Recording, last: float) -> bool:
+    """A newcomer is recorded more often than the rest, so the last row of all may be one that lacks them."""
+    return bool(member.position[-1] + 2 * np.diff(member.position).max(initial=0) < last)
 
 
 def kind_of(member: str) -> str:
