@@ -90,7 +90,7 @@ def _read_columns(path: Path, without: Collection[str] = ()) -> dict[str, Floats
         stores = [array("d") for _ in wanted]
         while chunk := file.read(_CHUNK_BYTES) + file.readline():
             lines = chunk[: chunk.rfind(b"\n") + 1].replace(b"\r", b"")
-            if not lines.strip():
+            if not lines or lines.isspace():
                 continue
             try:
                 table = _parse(lines, wanted)

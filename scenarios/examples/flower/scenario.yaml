@@ -1,6 +1,8 @@
 name: Flower
 description: A Flower server and two clients. In the control, the strategy keeps every reply.
 vars: {rounds: 60}
+# Server and clients wander by up to 5 MB, which in so short a run has read as up to 56 KB a round.
+checks: {memory: {growth: 150KB/round}}
 
 workloads:
   - &federation
@@ -25,8 +27,6 @@ workloads:
       - name: client
         command: .venv/bin/python federation.py client 127.0.0.1:${{ ports.grpc }}
         replicas: 2
-        # On a busy machine a client wanders by 5 MB, which has read as up to 45 KB a round.
-        checks: {memory: {growth: 150KB/round}}
 
   - <<: *federation
     name: keeps-replies
