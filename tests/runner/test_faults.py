@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
@@ -96,17 +95,13 @@ def test_a_mapped_memfd_counts_once(tmp_path):
 
 
 def test_segments_left_in_dev_shm_count(tmp_path):
-    stem = f"harness-test-{uuid.uuid4().hex}"
-    scenario = cli.write_scenario(tmp_path, {"duration": "4s", "servers": [fault("left_segments", stem)]})
-    # With a /dev/shm of its own where that is allowed, so that no other test sees these segments.
+    scenario = cli.write_scenario(tmp_path, {"duration": "4s", "servers": [fault("left_segments", "harness-test-0")]})
+    # With a /dev/shm of its own, or the trees of other tests could be charged for these segments.
     alone = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh"]
-    is_allowed = shutil.which("unshare") and not subprocess.run([*alone, "true"], capture_output=True).returncode
-    try:
-        command = [*(alone if is_allowed else []), *cli.HARNESS, "run", scenario, "--out", tmp_path / "out"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=cli.PATIENCE_S)
-    finally:
-        for path in Path("/dev/shm").glob(f"{stem}-*"):
-            path.unlink()
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not mount a /dev/shm of its own")
+    command = [*alone, *cli.HARNESS, "run", scenario, "--out", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=cli.PATIENCE_S)
     assert done.returncode == 1 and "more in /dev/shm/harness-test-" in done.stdout
 
 

@@ -181,7 +181,8 @@ def test_a_secret_is_hidden_even_when_it_arrives_in_pieces():
 def test_a_segment_left_in_dev_shm_is_reported_and_never_deleted(tmp_path):
     segment = Path("/dev/shm", f"harness-test-{uuid.uuid4().hex}")
     try:
-        done = run(tmp_path, {"clients": [client(f"open({str(segment)!r}, 'wb').write(bytes(2_000_000))")]})
+        # A small one, since the trees of tests that run meanwhile may be charged for it.
+        done = run(tmp_path, {"clients": [client(f"open({str(segment)!r}, 'wb').write(bytes(100))")]})
         assert str(segment) in done.output
         assert segment.exists()
     finally:
