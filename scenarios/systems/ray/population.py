@@ -56,8 +56,9 @@ logger = ForgetfulLogger() if "--leak" in sys.argv else TBXLoggerCallback()
 Node.start_api_server = lambda *args, **kwargs: None
 ray.init(address="local", num_cpus=2, object_store_memory=100_000_000, include_dashboard=False, _temp_dir=folder)
 
+# With a shorter interval, Tune keeps starting workers that it ends once they have loaded, and each looks like a leak.
 scheduler = PopulationBasedTraining(
-    time_attr="training_iteration", perturbation_interval=2, hyperparam_mutations={"rate": tune.uniform(0.1, 1)}
+    time_attr="training_iteration", perturbation_interval=10, hyperparam_mutations={"rate": tune.uniform(0.1, 1)}
 )
 tune.Tuner(
     Climber,

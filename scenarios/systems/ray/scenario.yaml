@@ -2,8 +2,7 @@ name: Ray Tune
 cadence: weekly
 description: |
   Population-based training pauses and restarts four trials on two CPUs for ${{ vars.soak }}.
-  A round is ten results. Ray really grows, by about 180 KB a round, half of that in the driver, and by twice as
-  much in its first minute. 500 KB a round is allowed.
+  A round is ten results. Ray really grows, by 60 to 90 KB a round in its first minute. 500 KB a round is allowed.
 
 vars:
   soak: 45s  # for a soak: --set soak=2h
@@ -40,7 +39,7 @@ workloads:
     name: forgets-writers
     description: A control. The logger opens a new writer whenever a trial restarts, and never closes the old one.
     expect: {fail: tune.open_files}
-    duration: 20s
+    duration: 30s
     servers:
       - <<: *tune
         command: .venv/bin/python population.py ${{ workdir }} --leak
