@@ -21,7 +21,7 @@ def memory_kinds(smaps: bytes) -> dict[str, int]:
     """Resident bytes that are not a file's. A shared segment's key is its path."""
     kinds: Counter[str] = Counter()
     guard_end = b""
-    # A mapping's heading stands just before its size. Cutting there is several times faster than one expression.
+    # A mapping's heading stands just before its size. Cutting there is faster than one expression.
     for before, figures in pairwise(smaps.split(b"\nSize:")):
         addresses, permissions, _, _, _, *named = before[before.rfind(b"\n") + 1 :].split(None, 5)
         (start, _, end), raw_path = addresses.partition(b"-"), b"".join(named)
