@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 @click.option("--hang-up", metavar="PERCENT", help="The share that hang up. Default: 5% of those that change nothing.")
 @click.option("--keep-alive", metavar="N|true|false", help="The most requests on one connection. Default: 20.")
 @click.option("--proto", metavar="FILE", help="For a gRPC server without reflection.")
+@click.option("--openapi", metavar="PATH", help="Send each GET and HEAD of this spec: a path on the server, or a file.")
+@click.option("--writes", is_flag=True, help="With --openapi, send the other methods too. They change its data.")
 @click.option("--ready-timeout", metavar="T", help="For it to answer. Default: 60s, and longer while it is starting.")
 @click.option("--save", metavar="FILE", type=click.Path(path_type=Path), help="Also write this test as a scenario.")
 @out_option

@@ -228,7 +228,8 @@ class _Hunt:
             (client, where), index = cause.guilty[0].kind, cause.guilty[0].index
             load = self._loads[client]
             request, label = load.order.requests[index], load.label_of(index)
-            text = f"{label if label == where else f'{where} ({label})'} keeps {kept} {self._occasion(cause)}"
+            name = label if label == where else f"{where} ({label})"
+            text = f"{name}{f' of {client}' * (len(self._loads) > 1)} keeps {kept} {self._occasion(cause)}"
             command = curl_line(request, load.latency_of(index) / 2 if cause.unit == HANG_UP else None)
         else:
             where, text = {

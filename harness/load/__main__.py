@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from harness.load.generator import Generator
-from harness.load.hang_ups import calm
 from harness.load.order import CALM, HOLD, RELEASE, TALLY_PREFIX, Order, Tally
 
 
@@ -19,7 +18,7 @@ async def _main(path: Path) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     generator = Generator(order, _report)
-    for number, heed in ((HOLD, generator.hold), (RELEASE, generator.release), (CALM, calm.set)):
+    for number, heed in ((HOLD, generator.hold), (RELEASE, generator.release), (CALM, generator.calm_down)):
         asyncio.get_running_loop().add_signal_handler(number, heed)
     await generator.run(stop)
 

@@ -51,7 +51,7 @@ class Exchange:
         self.missing = [fill(each, values).encode() for each in step.contains]  # from the answer, so far
         self.pieces, self.first_piece_s, self.hung_up = 0, 0.0, False
         self._unwanted = [fill(each, values).encode() for each in step.lacks]
-        self._room = _CAPTURED_FROM_BYTES if step.captures else _START_BYTES
+        self._room = step.room or (_CAPTURED_FROM_BYTES if step.captures or step.gives else _START_BYTES)
         self._overlap = b""
         self._sent_at: float | None = None
 
@@ -108,7 +108,9 @@ class Exchange:
         if self.missing:
             raise Failure("got an answer without {}, which `expect` asks for", self._first_missing())
         # Whoever names a status of failure expects an error.
-        is_meant = self.step.contains or (self.step.statuses and (self.status or "2")[0] not in "2O")
+        is_meant = self.step.contains or (
+            (self.step.statuses or self.step.is_made) and (self.status or "2")[0] not in "2O"
+        )
         if b"error" in self.start and not is_meant:
             verdicts = list(_errors_among(self.start)) if self.is_stream else [_is_error(self.start)]
             if verdicts and all(verdicts):

@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from harness.load.counting import Counter
 from harness.load.exchange import GiveUp
+from harness.load.hang_ups import calm
 from harness.load.http import HttpClient
+from harness.load.openapi import Callers
 from harness.load.order import DRAINED, Manner, Order, Tally
 from harness.load.pacing import Pacer
 from harness.load.users import Client, Users
@@ -21,7 +25,7 @@ _TALLY_S = 0.1
 _OPENING_S, _RETRY_S = 5.0, 0.05
 _LAST_ANSWERS_S = 0.5  # to wait for at the end, so that no request hangs up without being meant to
 _LONGEST_HOLD_S = 0.5
-_POLL_S, _LONGEST_AFTERMATH_S = 0.002, 2.0
+_POLL_S, _LONGEST_AFTERMATH_S, _A_CONNECTION = 0.002, 2.0, 3
 _LOGINS_AT_ONCE = 2  # checking a password is slow on purpose
 
 
@@ -52,6 +56,10 @@ class Generator:
         self._may_send.clear()
         self._held_until = asyncio.get_running_loop().call_later(_LONGEST_HOLD_S, self.release)
         self._tell_if_drained()
+
+    def calm_down(self) -> None:
+        if self._counter:  # before, that signal tells of a child of its own
+            calm.set()
 
     def release(self) -> None:
         self._may_send.set()
@@ -89,20 +97,52 @@ class Generator:
         await self._await_the_port()
         try:
             await self._client.open()
-            users, everyone = Users(self._order, self._client), range(self._order.concurrency)
+            users = self._users = (Callers if self._order.openapi else Users)(self._order, self._client)
+            everyone = range(self._order.concurrency)
             for first in everyone[::_LOGINS_AT_ONCE] if self._order.login else ():
                 for outcome in await asyncio.gather(*map(users.log_in, everyone[first : first + _LOGINS_AT_ONCE])):
                     if failure := outcome.failure:
                         why = Counter(self._order, users.shown).describe(outcome.last, failure, is_first=True)
                         raise GiveUp(f"could not log in: {why}. {failure.remedy}")
+            if isinstance(users, Callers):
+                await self._open_the_api(users)
         except GiveUp as why:
             self._report(Tally(gave_up=str(why)))
             return
-        self._users, self._counter = users, Counter(self._order, users.shown)
+        self._counter = Counter(self._order, users.shown)
         self._report(Tally(is_idle=True))
         if self._order.steered_by:
             await self._obey(Path(self._order.steered_by))
         await self._send_all(self._pacer.turns())
+
+    async def _open_the_api(self, users: Callers) -> None:
+        """Sends each case once, uncounted, since first calls load code and fill caches. Raises GiveUp."""
+        requests, left_out = await users.requests()
+        self._pacer.take(requests)
+        answered = {}
+        turns = iter(sorted(enumerate(requests), key=lambda turn: bool(turn[1].steps[-1].defaults)))
+
+        async def send_many(user: int) -> None:
+            for kind, request in turns:
+                outcome = await users.send(request, user, await self._pacer.values_for(kind), "plain")
+                if not outcome.failure:
+                    answered[kind] = request
+                elif outcome.last.pieces and len(request.steps) == 1:  # a stream without an end
+                    answered[kind] = replace(request, steps=[replace(outcome.last.step, hang_up=1)])
+                else:
+                    why = outcome.failure.description.format(users.shown(outcome.failure.detail, outcome.last))
+                    left_out[request.name] = why
+
+        await asyncio.gather(*map(send_many, range(self._order.concurrency)))
+        if not (requests := [answered[kind] for kind in sorted(answered)]):
+            why = "; ".join(f"{name}: {why}" for name, why in list(left_out.items())[:3])
+            raise GiveUp(f"could send no operation of the spec ({why or 'it has none'})")
+        names = {each.name for each in requests}
+        self._report(
+            Tally(requests=requests, left_out={name: why for name, why in left_out.items() if name not in names})
+        )
+        self._order = replace(self._order, requests=requests)
+        self._pacer.take(requests)
 
     async def _obey(self, bursts: Path) -> None:
         while True:
@@ -111,7 +151,9 @@ class Generator:
             turns = json.loads(bursts.read_bytes())
             bursts.unlink()
             self._pacer.resume()
-            await self._send_all(iter(turns))
+            # Each burst opens few connections and leaves none, so that they do not pass for what it keeps.
+            await self._send_all(iter(turns), math.ceil(len(turns) / _A_CONNECTION))
+            await self._client.disconnect()
             # A server goes on with a request whose client has left.
             left = (self._took_s.get(kind, 0) for kind, manner in turns if manner == "hang_up")
             await asyncio.sleep(min(max(left, default=0), _LONGEST_AFTERMATH_S))
@@ -127,8 +169,8 @@ class Generator:
             except OSError:
                 await asyncio.sleep(_RETRY_S)
 
-    async def _send_all(self, turns: Iterator[tuple[int, Manner | None]]) -> None:
-        await asyncio.gather(*(self._send_many(user, turns) for user in range(self._order.concurrency)))
+    async def _send_all(self, turns: Iterator[tuple[int, Manner | None]], most_users: int | None = None) -> None:
+        await asyncio.gather(*(self._send_many(user, turns) for user in range(self._order.concurrency)[:most_users]))
 
     async def _send_many(self, user: int, turns: Iterator[tuple[int, Manner | None]]) -> None:
         assert self._counter is not None

@@ -101,9 +101,11 @@ class GrpcClient:
     def forget(self, user: int) -> None:
         """It keeps nothing of one."""
 
-    async def close(self) -> None:
-        for channel, _ in self._idle:
-            await channel.close()
+    async def disconnect(self) -> None:
+        while self._idle:
+            await self._idle.pop()[0].close()
+
+    close = disconnect
 
 
 async def _call(channel: Any, method: MethodDescriptor, messages: list[bytes], exchange: Exchange) -> None:

@@ -12,7 +12,7 @@ from harness.model.work import DEFAULT_HANG_UP, HttpLoad
 
 # Then one waits for its answer, since hang-ups would go on just as well against a server that has ceased to work.
 _MOST_IN_A_ROW = 19
-_SHARE_OF_STREAMS = 0.2  # by default. They last long and so are few, and people do stop them
+_SHARE_OF_FEW = 0.2  # by default, of streams, which last long, and of each of an API's many cases
 _SHORTEST_WAIT_S = 0.001  # that the event loop can keep
 
 
@@ -40,7 +40,8 @@ class HangUps:
     """Of one step. It hangs up only while its answers are good, and learns from them when to."""
 
     def __init__(self, step: OrderedStep, order: Order, *, is_safe: bool) -> None:
-        self._share = DEFAULT_HANG_UP * is_safe if step.hang_up is None else step.hang_up
+        usual = _SHARE_OF_FEW if step.is_made else DEFAULT_HANG_UP
+        self._share = usual * is_safe if step.hang_up is None else step.hang_up
         self._was_asked = step.hang_up is not None
         self._plain = self._patient = Intent(HttpLoad.timeout_s if order.is_impatient else order.timeout_s)
         if order.is_impatient and not step.captures and step not in order.login:
@@ -48,9 +49,9 @@ class HangUps:
         if self._share == 1 and not step.contains:  # its answer may never end
             self._patient = self._patient._replace(after_pieces=1, is_check=True)
         self._streams_more = step.hang_up is None and is_safe and order.protocol != "websocket"
-        self._random = random.Random(step.label)
+        self._random = random.Random(repr(step) if step.is_made else step.label)
         self._is_sound = False
-        self._owed = self._first_piece_s = 0.0
+        self._owed, self._first_piece_s = self._random.random() if step.is_made else 0.0, 0.0  # not all at once
         self._in_a_row = self._pieces = 0
 
     def next(self, manner: Manner | None = None) -> Intent:
@@ -79,7 +80,7 @@ class HangUps:
         self._is_sound = False
 
     def note_good_answer(self, intent: Intent, first_piece_s: float, pieces: int, *, is_stream: bool) -> None:
-        self._share = _SHARE_OF_STREAMS if is_stream and self._streams_more else self._share
+        self._share = _SHARE_OF_FEW if is_stream and self._streams_more else self._share
         self._is_sound, self._first_piece_s, self._pieces = True, first_piece_s, pieces
         self._owed += intent.hangs_up and not intent.is_check  # the answer was quicker
 

@@ -38,7 +38,7 @@ class _Connector(aiohttp.TCPConnector):
     def __init__(self, client: "HttpClient", order: Order, *, verifies: bool) -> None:
         super().__init__(limit=0, force_close=order.keep_alive == 1, ssl=verifies)
         self._client, self._most_uses = client, order.keep_alive
-        self._uses: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        self.uses: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
         # aiohttp sends a GET once more when its connection is lost, and would hide a server that drops requests.
@@ -47,7 +47,7 @@ class _Connector(aiohttp.TCPConnector):
         _SENDING.set(None)
         connection = await super().connect(*arguments, **options)
         assert connection.protocol is not None
-        uses = self._uses[connection.protocol] = self._uses.get(connection.protocol, 0) + 1
+        uses = self.uses[connection.protocol] = self.uses.get(connection.protocol, 0) + 1
         self._client.connections += uses == 1
         if exchange.intent.resets:
             reset_when_closed(connection.transport)
@@ -82,7 +82,11 @@ class HttpClient:
 
     async def send(self, exchange: Exchange) -> None:
         step = exchange.step
-        body = fill(step.messages[0], exchange.values).encode() if step.messages else self._files.get(step.file)
+        body = (
+            fill(step.messages[0], exchange.values).encode(errors="surrogateescape")
+            if step.messages
+            else self._files.get(step.file)
+        )
         with self._sending(exchange) as (session, url, headers):
             async with session.request(
                 step.method,
@@ -90,11 +94,11 @@ class HttpClient:
                 headers=headers,
                 data=body or None,
                 allow_redirects=False,
-                auto_decompress=bool(step.contains or step.lacks or step.captures),
+                auto_decompress=bool(step.contains or step.lacks or step.captures or step.gives or step.room),
             ) as answer:
                 exchange.status = str(answer.status)
                 exchange.is_stream = answer.headers.get("Content-Type", "").startswith(_STREAMS)
-                exchange.objection = _objection(exchange, answer)
+                exchange.objection = None if step.is_made else _objection(exchange, answer)
                 if step.captures or "Set-Cookie" in answer.headers:
                     cookies = {each.key: each.value for each in (*session.cookie_jar, *answer.cookies.values())}
                     exchange.named = {"header": answer.headers, "cookie": cookies}
@@ -132,6 +136,10 @@ class HttpClient:
     def forget(self, user: int) -> None:
         if session := self._sessions.get(user):
             session.cookie_jar.clear()
+
+    async def disconnect(self) -> None:
+        for protocol in list(self._connector.uses):
+            protocol.close()
 
     async def close(self) -> None:
         for session in self._sessions.values():

@@ -22,6 +22,7 @@ _JSON_WORD = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|true|false|null"
 SPELLINGS: dict[str, Callable[[str], str]] = {
     "text": str,
     "url": lambda text: quote(text, ""),
+    "digits": lambda text: text.zfill(9),
     "link": lambda text: text[origin.end() if (origin := ORIGIN.match(text)) else 0 :].lstrip("/"),
     "in_json": lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
     "json": lambda text: text if _JSON_WORD.fullmatch(text) else json.dumps(text, ensure_ascii=False),
@@ -48,6 +49,12 @@ class OrderedStep:
     lacks: list[Parts] = field(default_factory=list)
     location: Parts | None = None
     captures: dict[str, list[str]] = field(default_factory=dict)  # by slot: from where, and what
+    room: int = 0  # for its answer, where that is needed whole
+    # Of a case that was made from an OpenAPI spec:
+    is_made: bool = False
+    may_be_html: bool = False
+    gives: dict[str, str] = field(default_factory=dict)  # by slot: the JSON path of an id that others take
+    defaults: dict[str, str] = field(default_factory=dict)  # by slot: its value until an answer has given one
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,10 @@ class OrderedRequest:
     weight: int = 1
     journey: str | None = None  # its name, if it is one
     name: str = ""
+
+    @classmethod
+    def of(cls, document: dict[str, Any]) -> Self:
+        return cls([OrderedStep(**step) for step in document.pop("steps")], **document)
 
     @property
     def slots(self) -> set[str]:
@@ -85,12 +96,13 @@ class Order:
     # It then sends only the bursts that appear in this file, each a list of requests' indexes with their Manner.
     steered_by: str | None = None
     steered_keys: int | None = None
+    # Its `path` or `file`, `writes`, `exclude`, and a `folder` for the cases. Those then take the one request's place.
+    openapi: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> Self:
-        for owner, key in ((document, "login"), *((each, "steps") for each in document["requests"])):
-            owner[key] = [OrderedStep(**step) for step in owner[key]]
-        return cls([OrderedRequest(**each) for each in document.pop("requests")], **document)
+        document["login"] = [OrderedStep(**step) for step in document["login"]]
+        return cls(list(map(OrderedRequest.of, document.pop("requests"))), **document)
 
     @property
     def steps(self) -> list[OrderedStep]:
@@ -131,8 +143,11 @@ class Tally:
     connections: int = 0
     elapsed_s: float = 0
     is_idle: bool = False  # it has sent all that it was asked to, or is about to begin
+    requests: list[OrderedRequest] | None = None  # that it has made of a spec
+    left_out: dict[str, str] = field(default_factory=dict)  # why, for each of that spec's other operations
     gave_up: str | None = None  # the rest of a sentence that starts with the client's name
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> Self:
+        document["requests"] = document["requests"] and list(map(OrderedRequest.of, document["requests"]))
         return cls({int(index): Counts(**each) for index, each in document.pop("kinds").items()}, **document)

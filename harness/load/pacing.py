@@ -3,10 +3,10 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
-from harness.load.order import Order
+from harness.load.order import Order, OrderedRequest
 
 # After a pause, no more than this much of the missed requests is made up for.
 _MOST_LAG_S = 0.25
@@ -14,15 +14,17 @@ _MOST_LAG_S = 0.25
 
 class Pacer:
     def __init__(self, order: Order) -> None:
-        self._order = order
-        weights = [request.weight for request in order.requests]
+        self._order, self._sent = order, 0
+        self._due: float | None = None
+        self.take(order.requests)
+
+    def take(self, requests: Sequence[OrderedRequest]) -> None:
+        weights = [request.weight for request in requests]
         # The first of each goes in the order written, since a later one may read what an earlier one made.
         rest = [kind for kind, weight in enumerate(weights) for _ in range(weight - 1)]
         random.Random(0).shuffle(rest)
         self._turns = cycle([*range(len(weights)), *rest])
-        self._sent_by_kind = [round(order.sent_before * weight / sum(weights)) for weight in weights]
-        self._sent = 0
-        self._due: float | None = None
+        self._sent_by_kind = [round(self._order.sent_before * weight / sum(weights)) for weight in weights]
 
     def turns(self) -> Iterator[tuple[int, None]]:
         """The index of each request in turn, in no particular manner."""

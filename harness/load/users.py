@@ -36,6 +36,9 @@ class Client(Protocol):
 
     def forget(self, user: int) -> None: ...
 
+    async def disconnect(self) -> None:
+        """While no request is open. It can connect again."""
+
     async def close(self) -> None: ...
 
 
@@ -51,7 +54,7 @@ class Users:
         """`client` is open."""
         self._order, self._client = order, client
         self._captured: list[dict[str, str]] = [{} for _ in range(order.concurrency)]
-        self._hang_ups = {step: HangUps(step, order, is_safe=client.is_safe(step)) for step in order.steps}
+        self._hang_ups: dict[OrderedStep, HangUps] = {}
 
     async def log_in(self, user: int) -> RequestOutcome:
         values = {"n": str(self._order.first_n + user * self._order.n_step), "key": str(user % self._order.keys)}
@@ -77,7 +80,8 @@ class Users:
     ) -> RequestOutcome:
         captured, hung_up, is_checked = self._captured[user], False, True
         for step in steps:
-            hang_ups = self._hang_ups[step]
+            if (hang_ups := self._hang_ups.get(step)) is None:
+                hang_ups = self._hang_ups[step] = HangUps(step, self._order, is_safe=self._client.is_safe(step))
             exchange = Exchange(step, user if has_cookies else None, {**captured, **values}, hang_ups.next(manner))
             try:
                 await exchange.run(self._client.send(exchange))

@@ -92,6 +92,9 @@ class RequestKind(Work):
     statuses: dict[str, int] = {}  # of those that did not hang up
     latency_s: Latency | None = None  # likewise
     latency_over_time: list[tuple[float, Latency]] = []  # by the seconds for which the load had run
+    # Of an operation of an OpenAPI spec: why it was not sent, and a curl line that got a 5xx or no answer.
+    left_out: str | None = None
+    server_error: str | None = None
 
 
 class Ending(StrEnum):

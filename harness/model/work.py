@@ -65,6 +65,14 @@ class HttpRequest:
 
 
 @dataclass(frozen=True)
+class OpenApi:
+    path: Template | None = None  # on the server
+    file: Template | None = None
+    writes: bool = False
+    exclude: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class HttpLoad:
     requests: tuple[HttpRequest, ...]
     rate: float | None = None  # a second; None for as fast as the server answers
@@ -79,6 +87,7 @@ class HttpLoad:
     login: tuple[HttpRequest, ...] = ()
     protocol: Literal["http", "websocket", "grpc"] = "http"
     proto: Template | None = None
+    openapi: OpenApi | None = None  # its one request then has only the address, the headers and the hang-ups
     # It sends only what `--diagnose` asks for, and with so many keys at most.
     steered_keys: int | None = field(default=None, metadata=NOT_IN_DIGEST)
 

@@ -45,6 +45,11 @@ class LoadCounter:
     def has_given_up(self) -> bool:
         return self._gave_up is not None
 
+    @property
+    def _each_kind(self) -> list[tuple[HttpRequest, Counts, Latencies]]:
+        """Several requests of an order may be of one."""
+        return list({id(kind): kind for kind in self._kinds}.values())
+
     def launch(self, launch: Launch) -> Launch:
         """Of its next run. Raises OSError."""
         loads, sent = [each.name for each in self._workspace.plan.clients if each.http], self.done + self.failed
@@ -83,14 +88,14 @@ class LoadCounter:
     def take_output(self, data: bytes) -> bytes:
         """What is left of it for the log."""
         *lines, self._open_line = (self._open_line + data).split(b"\n")
-        prefix = TALLY_PREFIX.encode()
+        prefix, was_warm = TALLY_PREFIX.encode(), self.is_warm
         with self._lock:
             for line in (line for line in lines if line.startswith(prefix)):
                 if line == DRAINED.encode():
                     self.drained.set()
                 else:
                     self._add(Tally.of(json.loads(line.removeprefix(prefix))))
-        if self.has_given_up:
+        if self.has_given_up or self.is_warm != was_warm:
             self._workspace.waiter.wake()
         return b"".join(line + b"\n" for line in lines if not line.startswith(prefix))
 
@@ -115,14 +120,14 @@ class LoadCounter:
         with self._lock:
             whole = self._whole()
             if self._gave_up:
-                return self._gave_up + _commonest(whole)
+                return self._gave_up + commonest(whole)
             for request, counts, _ in self._kinds:
                 if counts.failed and not counts.checked and whole.checked:
-                    return f'did not test "{request.name}", which failed every time{_commonest(counts)}'
+                    return f'did not test "{request.name}", which failed every time{commonest(counts)}'
             if excess := too_many_failed(whole.done, whole.failed, self._http.max_failed):
-                return excess + _commonest(whole)
+                return excess + commonest(whole)
             if not whole.checked:
-                return f"did no work: no request succeeded{_commonest(whole) or '. Run for longer'}"
+                return f"did no work: no request succeeded{commonest(whole) or '. Run for longer'}"
             for request, counts, _ in self._kinds:
                 if not counts.checked:
                     return f'did not test "{request.name}", which was never answered. Run for longer, or raise `count`'
@@ -144,7 +149,7 @@ class LoadCounter:
                     latency_s=latencies.whole(),
                     latency_over_time=latencies.over_time(),
                 )
-                for request, counts, latencies in self._kinds
+                for request, counts, latencies in self._each_kind
             ]
 
     def notes(self) -> list[str]:
@@ -161,7 +166,7 @@ class LoadCounter:
         with self._lock:
             for failure, _ in self._whole().failures.most_common(1):
                 notes.append(f"{self.failed:,} of {sent:,} requests failed; most often, {failure}.")
-            for request, counts, latencies in self._kinds:
+            for request, counts, latencies in self._each_kind:
                 if _is_always_redirected(request, counts):
                     notes.append(f"Only a redirect was tested: {_redirected(request, counts)}.")
                 if drift := latencies.drift():
@@ -170,12 +175,12 @@ class LoadCounter:
 
     def _whole(self) -> Counts:
         whole = Counts()
-        for _, counts, _ in self._kinds:
+        for _, counts, _ in self._each_kind:
             whole.add(counts)
         return whole
 
 
-def _commonest(counts: Counts) -> str:
+def commonest(counts: Counts) -> str:
     for failure, count in counts.failures.most_common(1):
         return f". The commonest failure ({plural(count, 'time')}): {failure}. {counts.remedies[failure]}"
     return ""

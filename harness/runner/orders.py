@@ -1,15 +1,19 @@
 """From the plan of a load to the order that its process is given."""
 
+import atexit
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
 from harness.load.order import SPELLINGS, Order, OrderedRequest, OrderedStep, Parts, fill
 from harness.model.template import Slot, Template
-from harness.model.work import HttpLoad, HttpRequest, JsonScalar, JsonValue
+from harness.model.work import HttpLoad, HttpRequest, JsonScalar, JsonValue, OpenApi
+from harness.targets.scratch import Scratch, on_a_disk
 
 # A slot can be the whole part of a number. It is a NUL here.
 _JSON_WORD = re.compile(r"-?(0|[1-9]\d*|\0)(\.\d+)?([eE][-+]?\d+)?|true|false|null")
@@ -34,7 +38,20 @@ def order_for(load: HttpLoad, values: Mapping[str, str], folder: Path) -> Order:
         is_impatient=load.is_impatient,
         protocol=load.protocol,
         steered_keys=load.steered_keys,
+        openapi=_openapi(load.openapi, values, folder) if load.openapi else None,
     )
+
+
+def _openapi(api: OpenApi, values: Mapping[str, str], folder: Path) -> dict[str, object]:
+    file = api.file and str((folder / api.file.fill(values)).resolve())
+    options = {"writes": api.writes, "exclude": api.exclude, "folder": str(_folder_for_cases(os.getpid()))}
+    return {"path": api.path and api.path.fill(values), "file": file, **options}
+
+
+@cache
+def _folder_for_cases(_pid: int) -> Path:
+    atexit.register((scratch := Scratch(on_a_disk())).close)
+    return scratch.path
 
 
 def _step(request: HttpRequest, values: Mapping[str, str], folder: Path) -> OrderedStep:

@@ -23,6 +23,7 @@ from harness.runner import massif_sampler
 from harness.runner.lines import LineWatcher
 from harness.runner.load import LoadCounter
 from harness.runner.lull import Lull
+from harness.runner.operations import OperationCounter
 from harness.runner.strays import handles_of
 from harness.runner.work import MetricCounter, OutputCounter, WorkCounter
 from harness.runtimes.hook import Hook, refuses_hooks
@@ -340,7 +341,7 @@ class ManagedProcess:
 
 def _counter_for(plan: ProcessPlan, workspace: Workspace) -> WorkCounter | None:
     if plan.http:
-        return LoadCounter(plan, plan.http, workspace)
+        return (OperationCounter if plan.http.openapi else LoadCounter)(plan, plan.http, workspace)
     if isinstance(plan.work, WorkFromMetric):
         return MetricCounter(plan.work, workspace)
     return OutputCounter(plan.work) if plan.work else None

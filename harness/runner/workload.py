@@ -37,6 +37,7 @@ _MOST_NOTES = 20
 class Phase(Enum):
     SETUP = "setting up"
     STARTING = "starting"
+    WARMING = "making the cases of its API, and sending each once"
     RUNNING = "running"
     EXTENDED = "running until sure"
     STOPPING = "stopping"
@@ -212,13 +213,19 @@ class WorkloadRun:
             for process in self.processes:
                 process.prepare_place(self._wait)
             self._start_servers(steps)
-            self._watchdog.begin_duration()
-            self.phase = Phase.RUNNING
-            for server in self._servers:
-                server.recorder.phase = ServerPhase.LOADED if self._clients else ServerPhase.READY
+            if any(client.plan.http and client.plan.http.openapi for client in self._clients):
+                self.phase = Phase.WARMING
+            else:
+                self._get_under_way()
             self._run_clients()
         if not self._watchdog.abort_reason and self._waiter.signal is None:
             self._callbacks.before_stop()
+
+    def _get_under_way(self) -> None:
+        self._watchdog.begin_duration()
+        self.phase = Phase.RUNNING
+        for server in self._servers:
+            server.recorder.phase = ServerPhase.LOADED if self._clients else ServerPhase.READY
 
     def _work_done(self, process: ManagedProcess) -> int | None:
         return self._ledger.done_so_far(process) if self._watchdog.under_way_at != NEVER else None
@@ -256,6 +263,10 @@ class WorkloadRun:
             client.start()
         for client in self._clients:
             client.locate(self._wait)
+        if self.phase is Phase.WARMING:
+            loads = [(each, each.counter) for each in self._clients if isinstance(each.counter, LoadCounter)]
+            self._wait(lambda: all(load.is_warm or not client.is_running for client, load in loads))
+            self._get_under_way()
         if awaited := [client for client in self._clients if not client.plan.is_endless_load]:
             self._wait(lambda: not any(client.is_running for client in awaited))
         else:

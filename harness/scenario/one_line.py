@@ -1,6 +1,7 @@
 """The load that the options of `harness watch` describe. They become a scenario's clients, and are planned as such."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class LoadOptions:
     hang_up: str | None = None
     keep_alive: str | None = None
     proto: str | None = None
+    openapi: str | None = None
+    writes: bool = False
 
 
 def clients_of(options: LoadOptions, taken_name: str) -> list[dict[str, Any]]:
@@ -46,7 +49,8 @@ def clients_of(options: LoadOptions, taken_name: str) -> list[dict[str, Any]]:
             )
             raise InputError(f'--load: "{url}" is not a URL; write for example {examples}')
         by_origin.setdefault(match[1], []).append(match[2])
-    clients, unused = [], {key for key in _OPTIONS if getattr(options, key)}
+    clients: list[dict[str, Any]] = []
+    unused = {key for key in _OPTIONS if getattr(options, key)}
     for number, (origin, paths) in enumerate(by_origin.items(), 1):
         protocol, load = _load(origin, paths, options)
         others = {"http": ("proto",), "websocket": ("method", "status", "keep_alive", "proto"), "grpc": ("method",)}
@@ -58,11 +62,25 @@ def clients_of(options: LoadOptions, taken_name: str) -> list[dict[str, Any]]:
         unused -= given.keys()
         name = ("load" if taken_name != "load" else "http load") + f"-{number}" * (number > 1)
         clients.append({"name": name, protocol: load | given})
+    if options.openapi or options.writes:
+        api = _openapi(options, next(iter(by_origin)))
+        clients[0]["http"]["openapi"] = api
     for key in sorted(unused):
         raise InputError(
             f"--{key.replace('_', '-')} means nothing for {options.load[0].partition(':')[0]}://. Leave it out."
         )
     return clients
+
+
+def _openapi(options: LoadOptions, origin: str) -> dict[str, str]:
+    if not options.openapi or len(options.load) > 1 or not origin.lower().startswith("http"):
+        raise InputError(
+            "--writes belongs to --openapi, and that needs one --load, with the http:// address of the API."
+        )
+    place = "file" if os.path.isfile(options.openapi) else "path"
+    if not (path := options.openapi.removeprefix(origin)).startswith("/") and place == "path":
+        raise InputError(f"--openapi: {path} is no file, and no path on {origin}. Write for example /openapi.json.")
+    return {place: path, **({"writes": "true"} if options.writes else {})}
 
 
 def _pace(text: str) -> float:

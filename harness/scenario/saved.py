@@ -32,12 +32,14 @@ def save_scenario(
     if (
         ready
         and first
-        and not first.keys() & {"headers", "method", "body", "status", "requests"}
+        and not first.keys() & {"headers", "method", "body", "status", "requests", "openapi"}
         and "${{" not in first["url"]
     ):
         ready = {"http": first["url"].replace(" ", "%20"), "timeout": typed["ready_timeout"]}
     for load in (each["grpc"] for each in clients if "proto" in each.get("grpc", ())):
         load["proto"] = os.path.join(here, load["proto"])
+    if "file" in first.get("openapi", ()):
+        first["openapi"]["file"] = os.path.join(here, first["openapi"]["file"])
     words = [word.replace("${{", "$${{") for word in argv]
     own = {
         "name": process.name,

@@ -16,6 +16,7 @@ from harness.model.work import (
     HttpRequest,
     JsonScalar,
     JsonValue,
+    OpenApi,
     refusal_of_body,
 )
 from harness.scenario.fields import Spec
@@ -56,7 +57,21 @@ def plan_load(spec: LoadSpec, scope: Scope) -> HttpLoad:
         login=login,
         protocol="http" if isinstance(spec, HttpSpec) else "grpc" if isinstance(spec, GrpcSpec) else "websocket",
         proto=fixed.template(spec.proto) if isinstance(spec, GrpcSpec) and spec.proto else None,
+        openapi=_openapi(spec, fixed) if isinstance(spec, HttpSpec) else None,
     )
+
+
+def _openapi(load: HttpSpec, scope: Scope) -> OpenApi | None:
+    if (spec := load.openapi) is None:
+        return None
+    if scope.needs_env and not find_spec("schemathesis"):
+        scope.report(load.at("openapi"), missing_extra("`openapi`", "schemathesis", "openapi"))
+    for key in filter(load.has, ("requests", "method", "status", "expect", *_CONTENTS)):
+        scope.report(load.at(key), f"with `openapi`, the spec says what is sent; give {key} a client of its own")
+    if (spec.path is None) == (spec.file is None) or not (spec.path or "/").startswith("/"):
+        scope.report(load.at("openapi"), "give a path on the server, such as /openapi.json, or {file: api.yaml}")
+    path, file = (None if each is None else scope.template(each) for each in (spec.path, spec.file))
+    return OpenApi(path, file, spec.writes, tuple(spec.exclude))
 
 
 def _target(spec: GrpcSpec, scope: Scope) -> Template:

@@ -191,7 +191,15 @@ class _Connected(_Paced):
     )
 
 
+class OpenApiSpec(Spec):
+    path: RawText | None = Field(None, description="Of the spec on the server. `openapi: PATH` is short for it.")
+    file: RawText | None = Field(None, description="A file that holds the spec.")
+    writes: Switch = Field(False, description="Whether to send other methods than GET and HEAD too.")
+    exclude: Annotated[list[Name], one_or_many()] = Field([], description="Such as /admin/* or DELETE *.")
+
+
 class HttpSpec(_HttpMessage, _AtUrl, _Connected):
+    openapi: Annotated[OpenApiSpec | None, short_for("path")] = Field(None, description="Send each operation of it.")
     requests: list[RequestSpec] = Field([], description="Several kinds of request. Default: one, to the url.")
 
 

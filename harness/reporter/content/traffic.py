@@ -45,7 +45,7 @@ def name_of(kind: RequestKind, workload: WorkloadResult) -> str:
 
 
 def rows(workload: WorkloadResult) -> Iterator[tuple[str, ...]]:
-    for kind in workload.requests:
+    for kind in (kind for kind in workload.requests if not kind.left_out):
         statuses = ", ".join(f"{status}: {count:,}" for status, count in kind.statuses.items())
         times = [format_latency(seconds) for _, seconds in kind.latency_s] if kind.latency_s else [""] * 3
         yield name_of(kind, workload), f"{kind.done:,}", f"{kind.hung_up:,}", f"{kind.failed:,}", statuses, *times
