@@ -27,9 +27,9 @@ class _Bar:
     children: dict[str, "_Bar"] = field(default_factory=dict)
 
 
-def render(folded: str, title: str) -> str:
+def render(folded: str, title: str, *, whole: bool = False) -> str:
     """Draws lines of the form `outer;inner BYTES`, callers above what they call. Other lines are left out."""
-    root = _without_the_trunk(_tree(folded))
+    root = _tree(folded) if whole else _without_the_trunk(_tree(folded))
     # A frame is no wider than its caller, so keeping the widest never leaves one hanging.
     placed = sorted(_place(root), key=lambda entry: (-entry[0].size, entry[2]))[:_MOST_FRAMES]
     height = _HEADER + _ROW * (max((depth for _, _, depth in placed), default=0) + 1) + 4

@@ -1,18 +1,25 @@
 """Where a run comes from: its commit, its CI job and the command that repeats it."""
 
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from harness.model.record import Commit
+from harness.model.version import VERSION
 from harness.text.printing import printable
 
 _GIT_TIMEOUT_S = 10
 _REMOTE = re.compile(r"(?:(https?)://|ssh://|git://)?(?:[^@/]*@)?([\w.-]+)(:\d+(?=/))?[:/](.+?)(?:\.git)?/?")
 # They say where this run's output goes, which a repeat must not share, and a URL may hold credentials.
+_NAME = "memory-growth-harness"
 _NOT_REPEATED = ("--out", "--upload", "--history", "--baseline")
 _CI_CHECKOUTS = (
     ("GITHUB_SHA", "GITHUB_WORKSPACE", ("GITHUB_HEAD_REF", "GITHUB_REF_NAME")),
@@ -88,3 +95,18 @@ def repeat_command() -> str:
         elif word.partition("=")[0] not in (*_NOT_REPEATED, "--email", "--notify"):
             words.append(word)
     return printable(shlex.join(words))
+
+
+def own_action() -> str:
+    """The action of this release, with its repository and commit where pip has kept the place that it came from."""
+    origin: dict[str, Any] = {}
+    with suppress(PackageNotFoundError, ValueError):
+        origin = json.loads(distribution(_NAME).read_text("direct_url.json") or "{}")
+    url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
+    if url.startswith("file:") and (clone := Path(unquote(urlsplit(url).path))).joinpath(".git").exists():
+        url = _git(clone, "remote", "get-url", "origin") or ""
+        # A clone that it was copied from may have moved on since.
+        is_this_code = origin.get("dir_info", {}).get("editable")
+        commit = commit or (_git(clone, "rev-parse", "HEAD") if is_this_code else None)
+    repository = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", url)
+    return f"{repository[1] if repository else f'OWNER/{_NAME}'}@{commit or f'v{VERSION}'}"

@@ -1,9 +1,12 @@
+import json
 import os
 import sys
+from unittest.mock import Mock
 
 import pytest
 
-from harness.provenance import find_commit, repeat_command, web_address
+from harness.model.version import VERSION
+from harness.provenance import find_commit, own_action, repeat_command, web_address
 from tests.support.project import Project
 
 
@@ -40,3 +43,15 @@ def test_where_git_refuses_the_checkout_the_job_names_the_commit(tmp_path, monke
         monkeypatch.setenv(f"GITHUB_{name}", str(value))
     commit = find_commit(project.folder / "scenarios")
     assert (commit.sha, commit.repository_url) == (sha, "https://git.example/org/app")
+
+
+@pytest.mark.parametrize(
+    ("origin", "action"),
+    [
+        ({"url": "ssh://git@github.com/acme/mgh.git", "vcs_info": {"commit_id": "abc123"}}, "acme/mgh@abc123"),
+        ({"url": "file:///nowhere/harness.whl"}, f"OWNER/memory-growth-harness@v{VERSION}"),
+    ],
+)
+def test_the_action_is_pinned_to_where_pip_got_the_harness(monkeypatch, origin, action):
+    monkeypatch.setattr("harness.provenance.distribution", lambda _: Mock(read_text=lambda _: json.dumps(origin)))
+    assert own_action() == action

@@ -22,10 +22,11 @@ from harness.model.checks import Checks, Rule, Warmup
 from harness.model.recording import Recording
 from harness.model.signals import OPEN_FILES, RESOURCES, SIGNALS
 from harness.model.status import Status
-from harness.model.verdict import CheckResult, Judgement, Stats
+from harness.model.verdict import CheckResult, Judgement, Sketch, Stats
 from harness.text.units import format_span, plural
 
 _RUN_FOR_WARMUPS = 3
+_SKETCH_POINTS = 64
 AS_IT_IS = Circumstances()
 
 
@@ -54,7 +55,8 @@ def judge(
         part = heap_part if signal.key == "heap" else recording
         if series := measured(part, signal.key):
             stats[signal.key] = _stats(part, series, checks.warmup).replace(
-                unit=signal.unit if signal in recording.gauges else None
+                unit=signal.unit if signal in recording.gauges else None,
+                sketch=_sketch(series) if signal.key in ("memory", "heap") else None,
             )
     checker = _Checker(checks, machine_memory_bytes, chances, floor, None, memory_limit_bytes, circumstances, overtime)
     shown = [check for rule in checks.rules if (check := check_with_heap(recording, heap_part, rule, checker.check))]
@@ -118,6 +120,16 @@ def _stats(recording: Recording, series: Series, warmup: Warmup) -> Stats:
     if first is not None and first < len(series):
         return stats.replace(level=float(np.median(series.values[first:])), warmup_end=float(series.position[first]))
     return stats
+
+
+def _sketch(series: Series) -> Sketch | None:
+    if not np.ptp(series.position):
+        return None
+    (start, end), values = series.position[[0, -1]], series.values
+    fine = np.interp(np.linspace(start, end, _SKETCH_POINTS * 5), series.position, values).reshape(_SKETCH_POINTS, -1)
+    points = np.median(fine, axis=1)
+    heights = np.round(255 * (points - points.min()) / (np.ptp(points) or 1)).astype(np.uint8)
+    return Sketch(start=start, end=end, low=points.min(), high=points.max(), heights=heights.tobytes().hex())
 
 
 def _judged_part(recording: Recording, series: Series) -> Series:

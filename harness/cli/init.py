@@ -12,10 +12,13 @@ def command(folder: Path) -> None:
     """
     import shlex
 
+    from harness.provenance import own_action
     from harness.scenario.starter_files import SCENARIO, WORKFLOW, write_starter
 
-    for path in write_starter(folder):
+    action = own_action()
+    for path in write_starter(folder, action):
         click.echo(f"Wrote {path}")
     click.echo(f"\nNext: harness run {shlex.quote(str(folder / SCENARIO))}")
     click.echo("Then put your own server and its requests in that file.")
-    click.echo(f"Before you commit {folder / WORKFLOW}, replace OWNER in it with the account that holds the harness.")
+    if action.startswith("OWNER/"):
+        click.echo(f"In {folder / WORKFLOW}, replace OWNER with the GitHub account that holds the harness.")

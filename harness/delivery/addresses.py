@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from email.errors import MessageError
 from email.headerregistry import Address
 from email.policy import default
+from itertools import chain
 
 import idna
 
@@ -22,7 +23,9 @@ class Envelope:
     recipients: tuple[Address, ...]
 
 
-def envelope(mail: MailSettings | None, login: str | None, to: Sequence[str] = ()) -> Envelope:
+def envelope(
+    mail: MailSettings | None, login: str | None, to: Sequence[str] = (), also: Sequence[str] = ()
+) -> Envelope:
     """`to` wins over the scenario, and that over the environment. A login that is an address can be the sender."""
     mail = mail or MailSettings()
     entries = to or mail.to or [os.environ.get("HARNESS_EMAIL_TO", "")]
@@ -39,7 +42,10 @@ def envelope(mail: MailSettings | None, login: str | None, to: Sequence[str] = (
         raise InputError(
             "The mail needs one sender. Add `email: {from: ADDRESS}` to the scenario, or set HARNESS_EMAIL_FROM."
         )
-    return Envelope(senders[0], recipients)
+    everyone = {
+        address.addr_spec.lower(): address for address in (*chain.from_iterable(map(_parse, also)), *recipients)
+    }
+    return Envelope(senders[0], tuple(sorted(everyone.values(), key=lambda address: address not in recipients)))
 
 
 def _parse(text: str) -> tuple[Address, ...]:

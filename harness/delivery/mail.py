@@ -11,6 +11,7 @@ from harness.delivery.addresses import envelope
 from harness.delivery.outlet import Destinations, Receipt
 from harness.model.record import RunFacts
 from harness.model.result import RunResult
+from harness.model.status import Status
 from harness.reporter.charts.gallery import Gallery
 from harness.reporter.content.news import is_due, why_not_due
 from harness.reporter.content.outline import Outline
@@ -37,7 +38,9 @@ class MailOutlet:
 def send_mail(run: RunResult, folder: Path, *, to: Sequence[str] = (), message: EmailMessage | None = None) -> Receipt:
     """Composes the mail afresh unless it is given, so that it also goes out when the disk is full."""
     server = smtp.server_from_environment()
-    addresses = envelope(run.email, server.user, to)
+    troubled = (each for each in run.workloads if each.status not in (Status.PASS, Status.SKIPPED))
+    owners = [] if to else [owner for workload in troubled for owner in workload.owner]
+    addresses = envelope(run.email, server.user, to, owners)
     if message is None:
         outline = Outline(run)
         message = compose(outline, Gallery(outline, folder))

@@ -18,6 +18,7 @@ from harness.model.history import Change, ChangeKind
 from harness.model.known import Known
 from harness.model.signals import Signal, signal_of
 from harness.model.status import Status
+from harness.model.verdict import Sketch
 from harness.text.units import plural
 
 Moment = tuple[float, int]  # a run's start and number, which order the runs
@@ -107,8 +108,22 @@ class _Story:
             before_turn=before and self._past(before).seen_from(seen_from),
             after_turn=self._past(after).seen_from(seen_from),
             diff_url=before and diff_url(self._past(before), self._past(after)),
+            first_diff_url=self._good and diff_url(self._past(self._good), self._past(streak[0])),
+            last_good_curve=self._last_good_curve() if now.status is Status.FAIL else None,
             message=message,
         )
+
+    def _last_good_curve(self) -> Sketch | None:
+        key = (
+            *(self._subject[key] for key in ("name", "cadence", "workload", "process")),
+            self._subject["topic"].partition(".")[0],
+        )
+        row = self._database.execute(
+            "SELECT sketch_json FROM subjects JOIN sketches ON subject = number"
+            " WHERE (name, cadence, workload, process, topic) = (?, ?, ?, ?, ?) AND run = ?",
+            (*key, self._good and self._good.run),
+        ).fetchone()
+        return Sketch.model_validate_json(row[0]) if row else None
 
     @cached_property
     def _is_revealed(self) -> bool:
@@ -161,7 +176,7 @@ class _Story:
             )
         between = f"Last before: {self._past(before)}. First {word}: {self._past(after)}.{self._differs(before, after)}"
         if turn == len(streak) - 1:
-            return f"{word.capitalize()} in this run{what}. {age} {between}"
+            return f"{word.capitalize()} in this run{what}. {between} {age} {origin}"
         return f"{age} {origin} It has been {word} since {self._past(after).started:%Y-%m-%d}{what}. {between}"
 
     def _fixed(self) -> str:

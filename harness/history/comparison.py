@@ -60,6 +60,7 @@ class Comparison:
     margin: Margin
     pairs: list[Pair]
     broken: list[Verdict]  # in the new run, so that there is nothing to compare
+    broken_before: set[str]  # the workloads that the base run has an error in too
     newly_failing: list[Verdict]
     worse: list[tuple[Verdict, Contrast]]  # they fail in both runs
     still_failing: list[Verdict]
@@ -106,6 +107,7 @@ def compare(base: RunResult, new: RunResult, margin: Margin) -> Comparison:
         margin,
         pairs,
         broken=[each for each in verdicts if each.status is Status.ERROR],
+        broken_before={each.workload.name for each in bad_before.values() if each.status is Status.ERROR},
         newly_failing=[each for each in failing if _key(each) not in failed_before],
         worse=worse,
         still_failing=[each for each, _ in again if _key(each) not in worse_keys],
@@ -136,6 +138,8 @@ def _pair(base: Figure, new: Figure, margin: Margin | None) -> Pair:
     if margin is None or new.workload.control:
         return Pair(base, new, ())
     figures = {"level": (base.level, new.level), "peak": (base.peak, new.peak)}
+    if new.signal.unit == "count":  # its peak may be one sample of a start-up
+        del figures["peak"]
     risen = [name for name, (old, now) in figures.items() if now - old > margin.allowance(old, new.signal)]
     return Pair(base, new, tuple(risen))
 

@@ -76,6 +76,18 @@ MIGRATIONS: list[tuple[str, ...]] = [
             AND figures.started = verdicts.started AND figures.run = verdicts.run
         ) WHERE status = 'fail'""",
     ),
+    (
+        "ALTER TABLE verdicts ADD COLUMN why TEXT",  # of a failure: its first finding
+        # The curves of the recent runs, and of the last that passed.
+        """CREATE TABLE sketches (
+            subject INTEGER NOT NULL REFERENCES subjects,
+            started REAL NOT NULL,
+            run INTEGER NOT NULL REFERENCES runs,
+            status TEXT NOT NULL,
+            sketch_json TEXT NOT NULL,
+            PRIMARY KEY (subject, started, run)
+        ) WITHOUT ROWID""",
+    ),
 ]
 
 

@@ -12,9 +12,11 @@ from harness.model.record import Ending, Machine
 from harness.model.result import RunResult, WorkloadResult
 from harness.model.signals import RESOURCES, Signal, signal_of
 from harness.model.status import Status, worst
-from harness.model.verdict import CheckResult
+from harness.model.verdict import CheckResult, Sketch
+from harness.text.printing import clip
 from harness.text.units import GIB, Axis, Unit
 
+RECENT_RUNS = 60  # what has not been measured for so many is no longer part of the scenario
 _LONGEST_MESSAGE = 400
 LOG_ENDS = " Its log ends: "
 
@@ -50,6 +52,7 @@ class Figure:
     rate: float | None
     per: Axis | None
     unit: Unit | None = None  # of a gauge
+    sketch: Sketch | None = None
 
     @property
     def signal(self) -> Signal:
@@ -103,6 +106,7 @@ def figures_of(run: RunResult) -> Iterator[Figure]:
                         rate=rate,
                         per=per,
                         unit=stats.unit,
+                        sketch=stats.sketch,
                     )
 
 
@@ -152,15 +156,33 @@ def add(database: sqlite3.Connection, run: RunResult) -> None:
         )
 
     database.executemany(
-        "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings, message, magnitudes_json, known_json)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        [(*row(verdict), *_particulars(verdict)) for verdict in verdicts_of(run)],
+        "INSERT OR IGNORE INTO verdicts (subject, started, run, status, settings, message, magnitudes_json, known_json,"
+        " why) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [(*row(verdict), *_particulars(verdict), _why(verdict)) for verdict in verdicts_of(run)],
     )
     database.executemany(
         "INSERT OR IGNORE INTO figures (subject, started, run, status, settings, level, peak, rate, per, unit)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(*row(each), each.level, each.peak, each.rate, each.per, each.signal.unit) for each in figures_of(run)],
     )
+    for figure in figures_of(run):
+        if figure.sketch:
+            key = row(figure)[:4]
+            database.execute(
+                "INSERT OR IGNORE INTO sketches VALUES (?, ?, ?, ?, ?)", (*key, figure.sketch.model_dump_json())
+            )
+            database.execute(
+                "DELETE FROM sketches WHERE subject = ?1"
+                " AND started < (SELECT started FROM sketches WHERE subject = ?1 ORDER BY 1 DESC LIMIT 1 OFFSET ?2)"
+                " AND started IS NOT (SELECT max(started) FROM sketches WHERE subject = ?1 AND status = 'pass')",
+                (key[0], RECENT_RUNS),
+            )
+
+
+def _why(verdict: Verdict) -> str | None:
+    process = next((each for each in verdict.workload.processes if each.name == verdict.process), None)
+    finding = process and verdict.check and verdict.status is Status.FAIL and process.first_finding(verdict.check)
+    return _storable(clip(finding.message, _LONGEST_MESSAGE)) if finding else None
 
 
 def _particulars(verdict: Verdict) -> tuple[str | None, str | None, str | None]:

@@ -8,17 +8,16 @@ from itertools import groupby
 import numpy as np
 
 from harness.history.changes import change_of
+from harness.history.entries import RECENT_RUNS
 from harness.history.past import Past
 from harness.history.series import all_series
 from harness.model.history import Change
 from harness.model.known import Known
 from harness.model.recording import Floats
 from harness.model.signals import Signal, signal_of
-from harness.model.status import Status
+from harness.model.status import Status, worst
+from harness.model.verdict import Sketch
 from harness.text.units import Axis
-
-# What has not been measured for so many runs is no longer part of the scenario.
-RECENT_RUNS = 60
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class OpenProblem:
     message: str
     known: Known | None
     last_seen: Past
+    why: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,30 @@ class Overview:
             run for each in self._subjects for (run,) in self._database.execute(query, (each["number"], self._recently))
         }
 
+    def workloads(self) -> dict[str, dict[int, tuple[Status, bool]]]:
+        """For each, by recent run: its status with known leaks taken as passes, and whether it had any."""
+        found: dict[str, dict[int, tuple[Status, bool]]] = {}
+        query = "SELECT run, status, known_json IS NOT NULL FROM verdicts WHERE subject = ? AND started >= ?"
+        for subject in self._subjects:
+            for run, status, is_known in self._database.execute(query, (subject["number"], self._recently)):
+                before, had_known = (runs := found.setdefault(subject["workload"], {})).get(run, (Status.PASS, False))
+                runs[run] = worst([before, Status.PASS if is_known else Status(status)]), had_known or bool(is_known)
+        return found
+
+    def kept_of(self, run: Past) -> tuple[list[sqlite3.Row], list[tuple[sqlite3.Row, Sketch | None]]]:
+        """Its verdicts that are no pass, and its figures."""
+        source = "FROM subjects CROSS JOIN {} AS kept ON kept.subject = number AND (kept.started, kept.run) = (?, ?)"
+        (started,) = self._database.execute("SELECT started FROM runs WHERE number = ?", (run.number,)).fetchone()
+        where, key = "WHERE name = ? AND cadence = ?", (started, run.number, self.name, self.cadence)
+        verdicts = self._database.execute(f"SELECT * {source.format('verdicts')} {where} AND status != 'pass'", key)
+        figures = self._database.execute(
+            f"SELECT subjects.*, kept.*, sketch_json {source.format('figures')}"
+            f" LEFT JOIN sketches USING (subject, started, run) {where} ORDER BY workload, process, number",
+            key,
+        )
+        sketched = [(row, row["sketch_json"] and Sketch.model_validate_json(row["sketch_json"])) for row in figures]
+        return verdicts.fetchall(), sketched
+
     def problems(self) -> Iterator[OpenProblem]:
         for subject in self._subjects:
             row = self._database.execute(
@@ -77,7 +101,7 @@ class Overview:
             if is_bad and (change := change_of(self._database, subject["number"], (row["started"], row["run"]))):
                 known = Known.model_validate_json(row["known_json"]) if row["known_json"] else None
                 yield OpenProblem(
-                    change, Status(row["status"]), row["message"] or "", known, self._by_number[row["run"]]
+                    change, Status(row["status"]), row["message"] or "", known, self._by_number[row["run"]], row["why"]
                 )
 
     def processes(self) -> Iterator[tuple[str, str, list[FigureSeries]]]:

@@ -6,6 +6,7 @@ from typing import Literal
 from harness.model.frozen import Frozen
 from harness.model.signals import AboutResource
 from harness.model.status import Status
+from harness.model.verdict import Sketch
 from harness.text.units import Axis
 
 
@@ -37,6 +38,8 @@ class Change(Frozen):
     before_turn: PastRun | None = None
     after_turn: PastRun | None = None
     diff_url: str | None = None
+    first_diff_url: str | None = None  # of `last_good` and `first_bad`
+    last_good_curve: Sketch | None = None
     message: str
 
 

@@ -135,6 +135,7 @@ class WorkloadPlan:
     known: tuple[Known, ...] = field(default=(), metadata=NOT_IN_DIGEST)
     skip: str | None = field(default=None, metadata=NOT_IN_DIGEST)
     description: str | None = field(default=None, metadata=NOT_IN_DIGEST)
+    owner: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)
     folder: Path = field(default=Path(), metadata=NOT_IN_DIGEST)  # of the file that declares it
     ports: tuple[str, ...] = field(default=(), metadata=NOT_IN_DIGEST)  # the slots to fill with free ports
     secrets: Mapping[str, str] = field(default_factory=dict, metadata=NOT_IN_DIGEST, repr=False)  # by slot name

@@ -166,6 +166,7 @@ class WorkloadFacts(Frozen):
     ending: Ending = Ending.INTERRUPTED
     ending_reason: str | None = None  # why it was skipped, broke or was aborted
     description: str | None = None
+    owner: list[str] = []  # mail addresses
     control: Control | None = None
     settings: str | None = None  # a digest of what was run and how; equal digests make figures comparable
     duration_s: float | None = None

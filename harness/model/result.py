@@ -27,6 +27,13 @@ class ProcessResult(ProcessRecord):
         is_excused = any(check.known for check in self.checks if check.key == "memory.growth")
         return [check for check in self.checks if not check.is_echo or (is_excused and not check.known)]
 
+    def first_finding(self, check: CheckResult) -> Finding | None:
+        """The largest, unless that is about another member than the one that the check names."""
+        findings = [each for each in self.findings if each.resource == check.resource and each.kind != "request"]
+        if check.member and findings and findings[0].kind not in ("holder", "class", "stack", "allocator"):
+            findings = [finding for finding in findings if finding.member == check.member] or findings
+        return next(iter(findings), None)
+
     @property
     def unexcused_status(self) -> Status:
         """With its known leaks counted as passes."""

@@ -1,5 +1,6 @@
 """Text with `${{ }}` slots, and commands made of it. A value is always one word and never code."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -67,6 +68,21 @@ class Command:
             return repr(self.words[0])
         words = [repr(word) for word in self.words]
         return " ".join(word if _is_plain(word) else shlex.quote(word) for word in words)
+
+    def shown_with(self, values: Mapping[str, str]) -> str:
+        """For a reader: with the values that are known, and in the quotes that are easiest to read."""
+
+        def shown(part: str | Slot) -> str | Slot:
+            if isinstance(part, Slot) and part.name == "python":
+                return os.path.basename(part.value or "python")
+            return values.get(part.name, part) if isinstance(part, Slot) and part.value is None else part
+
+        words = [repr(Template(tuple(map(shown, word.parts)))) for word in self.words]
+        return words[0] if self.shell else " ".join(word if _is_plain(word) else _quoted(word) for word in words)
+
+
+def _quoted(word: str) -> str:
+    return '"' + re.sub(r'(["\\`]|\$(?!\{\{))', r"\\\1", word) + '"' if "'" in word else shlex.quote(word)
 
 
 def _is_plain(word: str) -> bool:

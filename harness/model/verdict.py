@@ -2,6 +2,8 @@
 
 from typing import Literal, Self
 
+from pydantic import Field
+
 from harness.model.checks import Origin, RuleName
 from harness.model.frozen import Frozen
 from harness.model.known import Known, Lapse
@@ -32,6 +34,16 @@ Decider = (
 )
 
 
+class Sketch(Frozen):
+    """A curve, thinned so that the history can keep it."""
+
+    start: float
+    end: float
+    low: float
+    high: float
+    heights: str = Field(pattern=r"^([0-9a-f]{2}){2,}$")  # evenly spaced: a byte each, in hex, from `low` to `high`
+
+
 class Stats(Frozen):
     """Of the whole recording."""
 
@@ -42,6 +54,7 @@ class Stats(Frozen):
     max: float
     level: float | None = None  # the median after warm-up: the figure to compare between runs
     warmup_end: float | None = None  # on the recording's axis
+    sketch: Sketch | None = None  # of memory and the live heap
 
 
 class Line(Frozen):

@@ -1,4 +1,4 @@
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 # Raised when an older reader would misread a run's folder, as it would a new signal.
 # Every earlier format stays readable.

@@ -302,7 +302,13 @@ class ManagedProcess:
             command=", ".join(request.label for request in plan.http.requests)
             if plan.http
             else " ".join(
-                filter(None, [plan.place.label if isinstance(plan.place, Container) else "", repr(plan.command)])
+                filter(
+                    None,
+                    [
+                        plan.place.label if isinstance(plan.place, Container) else "",
+                        plan.command.shown_with(self._workspace.values_for(plan)),
+                    ],
+                )
             )
             or None,
             exit_code=self._exit_code,

@@ -60,6 +60,7 @@ def planned_record(plan: WorkloadPlan, ending: Ending, reason: str | None) -> Wo
         ending=ending,
         ending_reason=reason,
         description=plan.description,
+        owner=list(plan.owner),
         control=plan.control,
         # Nothing is known of how a process that we only attach to was started.
         settings=None if any(process.was_running for process in plan.processes) else digest_of(plan),

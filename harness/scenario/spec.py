@@ -188,6 +188,7 @@ class ExpectSpec(Spec):
 class WorkloadSpec(Spec):
     name: Name = Field(description="Unique within the scenario.")
     description: Prose | None = Field(None, description="Shown in the reports.")
+    owner: Annotated[list[Address], one_or_many()] = Field([], description="Who gets the mail for its problems.")
     matrix: dict[str, Annotated[list[RawText], one_or_many(SCALAR)]] = Field(
         {}, description="One workload for each combination of values."
     )

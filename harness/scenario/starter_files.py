@@ -14,7 +14,8 @@ _TARGETS = {
 }
 
 
-def write_starter(folder: Path) -> list[Path]:
+def write_starter(folder: Path, action: str) -> list[Path]:
+    """`action` is what the workflow `uses`."""
     targets = {name: folder / target for name, target in _TARGETS.items()}
     if existing := [str(target) for target in targets.values() if target.exists() or target.is_symlink()]:
         raise InputError(
@@ -23,7 +24,8 @@ def write_starter(folder: Path) -> list[Path]:
     try:
         for name, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes((files("harness.scenario") / "starter" / name).read_bytes())
+            text = (files("harness.scenario") / "starter" / name).read_text("utf-8")
+            target.write_text(text.replace("OWNER/REPO@REF", action), "utf-8")
     except OSError as error:
         raise InputError(
             f"Cannot write {error.filename}: {error.strerror}. Give a DIR that you can write to."

@@ -99,6 +99,7 @@ def _plan(spec: WorkloadSpec, name: str, scope: Scope, around: Surroundings) -> 
         control=_control(spec, list(processes.values()), scope),
         skip=spec.skip or None,
         description=spec.description,
+        owner=tuple(spec.owner),
         folder=Path(spec.at().file).absolute().parent,
     )
     _check_ending(spec, scope)

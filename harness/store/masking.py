@@ -11,7 +11,20 @@ from harness.text.secrets import MASK, masked, masked_by_place
 
 # What other fields and files refer to. A password that is an ordinary word must not change these.
 _NAMES = {"name", "workload", "all_workloads", "process", "client", "check", "resource", "pattern", "kind", "cadence"}
-_KEPT = {"id", "sha", "commit", "scenario", "settings", "samples", "log", "stacks", "artifacts", "to", "sender"}
+_KEPT = {
+    "id",
+    "sha",
+    "commit",
+    "scenario",
+    "settings",
+    "samples",
+    "log",
+    "stacks",
+    "artifacts",
+    "to",
+    "sender",
+    "heights",
+}
 _KEYED_BY_NAME = {"stats", "step_logs"}
 
 _Value = TypeVar("_Value")

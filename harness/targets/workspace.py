@@ -68,13 +68,13 @@ class Workspace:
         self._open_to_users(self._workdir, str(self._artifacts))
         for process in plan.processes:
             for name, content in process.files:
-                self._write(Path(self._workdir, name.fill({})), content.fill(self._values_for(process)))
+                self._write(Path(self._workdir, name.fill({})), content.fill(self.values_for(process)))
 
     @property
     def workdir(self) -> Path:
         return Path(self._workdir)
 
-    def _values_for(self, process: ProcessPlan | None) -> Mapping[str, str]:
+    def values_for(self, process: ProcessPlan | None) -> Mapping[str, str]:
         link = process and self.links.get(process.place)
         return self.values | link.values if link else self.values
 
@@ -123,7 +123,7 @@ class Workspace:
 
     def launch(self, command: Command, process: ProcessPlan | None = None, *, inside: bool = False) -> Launch:
         """`inside`: it runs in the process's container. There and on a host, our environment is not inherited."""
-        link, values = self.links.get(process.place) if process else None, self._values_for(process)
+        link, values = self.links.get(process.place) if process else None, self.values_for(process)
         inherited = {name: value for name, value in os.environ.items() if name not in self.plan.withheld}
         written = {**self.plan.env, **(process.env if process else {})}
         user = (command.user if isinstance(command, StepPlan) else None) or (process and process.user)

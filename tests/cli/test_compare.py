@@ -22,7 +22,7 @@ def compare(tmp_path):
     [
         ("pass", "pass", 0, "Nothing got worse"),
         ("pass", "fail", 1, FINDING.message),
-        ("inconclusive", "fail", 1, "1 check newly fails"),
+        ("inconclusive", "fail", 1, "server keeps 240 MB an hour"),
         ("fail", "fail", 0, "Fails in both runs: serve / server: memory.growth"),
         ("fail", "pass", 0, "Fixed: serve / server: memory.growth"),
         ("pass", "error", 3, "KeyError"),
@@ -111,7 +111,10 @@ def test_a_leak_that_got_faster_is_worse(tmp_path):
     code, document, summary = compared(tmp_path, run(leaking(106)), run(leaking(1440)))
     (worse,) = document["worse"]
     assert (code, worse["check"], worse["per"], worse["after"]) == (1, "memory.growth", "second", 400_000)
-    assert "1 failure got worse" in summary and "from 106 MB an hour to 1.44 GB an hour" in summary
+    assert (
+        "server keeps 1.44 GB an hour, which is worse (from 0000000 to" in summary
+        and "from 106 MB an hour to 1.44 GB an hour" in summary
+    )
 
 
 def test_a_faster_runner_is_no_news_though_it_raises_the_level(tmp_path):
@@ -131,3 +134,18 @@ def test_an_error_that_became_a_failure_is_not_fixed(tmp_path):
 def test_a_known_leak_is_listed_as_known(tmp_path):
     code, document, summary = compared(tmp_path, run(workload()), concluded(leaking(), known=[known()]))
     assert (code, len(document["known"]), "| KNOWN |" in summary) == (0, 1, True)
+
+
+def test_what_got_worse_comes_before_an_error_that_both_runs_have(tmp_path):
+    base, new = (run(each, workload("export", "error"), day=day) for day, each in enumerate([workload(), leaking()]))
+    code, document, _ = compared(tmp_path, base, new)
+    assert (code, document["headline"]) == (3, "server in serve keeps 240 MB an hour (from 0000000 to 0001000)")
+
+
+def test_one_sample_of_descriptors_is_not_worse(tmp_path):
+    def with_peak(peak):
+        server = process()
+        descriptors = server.stats["memory"].replace(min=4, mean=9, level=9, max=peak)
+        return run(workload(processes=[server.replace(stats=server.stats | {"fds": descriptors})]))
+
+    assert compared(tmp_path, with_peak(9), with_peak(40))[0] == 0

@@ -5,6 +5,7 @@ import pytest
 
 from harness.delivery import smtp
 from harness.delivery.kinds import check_delivery, deliver
+from harness.delivery.mail import send_mail
 from harness.delivery.outlet import Destinations
 from harness.model.errors import InputError
 from harness.model.record import MailSettings
@@ -51,7 +52,10 @@ def test_the_saved_mail_arrives_over_tls_with_a_login(serve, tmp_path, security)
     (message,) = inbox.messages
     assert inbox.logins == 1
     assert (message["From"], message["To"]) == ("bot@example.org", "Zoë <a@example.org>")
-    assert message["Subject"] == "[FAIL] Inference Server Memory Growth Weekly Summary: 2026-12-01"
+    assert (
+        message["Subject"]
+        == "[FAIL] Inference Server Memory Growth Weekly Summary: 2026-12-01 - server keeps 240 MB an hour"
+    )
     assert message["Date"] and message["Message-ID"].endswith("@example.org>")
     assert html_of(message) == html_of(saved_mail(tmp_path / "run"))
     assert not any(PASSWORD.encode() in path.read_bytes() for path in (tmp_path / "run").glob("*.*"))
@@ -195,3 +199,15 @@ def test_a_domain_that_is_not_ascii_blocks_nobodys_mail(serve, tmp_path):
         "ci@xn--strae-oqa.example",
         ["jo@xn--bcher-kva.example", "team@example.org"],
     )
+
+
+def test_an_owner_gets_the_mail_only_for_a_problem_of_their_own(tmp_path, monkeypatch):
+    result = run(
+        workload("a", "fail", owner=["Web <web@example.org>", "team@example.org"]),
+        workload("b", owner=["db@example.org"]),
+    )
+    with mail_server(tmp_path) as inbox:
+        for name, value in inbox.environment.items():
+            monkeypatch.setenv(name, value)
+        send_mail(result, save(result, tmp_path / "run"))
+    assert inbox.envelopes[0].rcpt_tos == ["team@example.org", "web@example.org"]

@@ -37,7 +37,7 @@ def github(tmp_path, monkeypatch):
 
 def test_the_summary_puts_failures_before_the_figures():
     text = summary(Outline(run(workload("fine"), workload("serve[http]", "fail"))))
-    places = [text.index(part) for part in ("[FAIL]", "serve[http]", LEAK_MESSAGE, FINDING.message, "fine")]
+    places = [text.index(part) for part in ("[FAIL]", "keeps 240 MB", FINDING.message, LEAK_MESSAGE, "fine")]
     assert places == sorted(places)
 
 
@@ -84,7 +84,7 @@ def test_a_log_gets_plain_unwrapped_lines_that_end_with_the_report(tmp_path, cap
     (tmp_path / "index.html").touch()
     print_summary(run(workload("w" * 70, "fail"), workload("crash", "error")), tmp_path)
     lines = capsys.readouterr().out.splitlines()
-    assert lines[lines.index(f"  {LEAK_MESSAGE}") + 1] == f"  Why: {FINDING.message}"
+    assert lines[lines.index("  Rate: 240 MB an hour.") + 1] == f"  Why: {FINDING.message}"
     assert "    | KeyError: 'model'" in lines
     assert any(line.startswith("FAIL") and "w" * 70 in line and line.endswith("240 MB an hour") for line in lines)
     assert lines[-1] == f"Report: {tmp_path / 'index.html'}"
@@ -124,7 +124,9 @@ def test_outside_github_actions_nothing_is_published(github, monkeypatch, capsys
 def test_github_gets_a_summary_outputs_and_an_escaped_annotation(github, capsys):
     publish(run(workload("a,b: 5%", "fail"), control()), github)
     (line,) = capsys.readouterr().out.splitlines()
-    assert line.startswith(f"::error title=a%2Cb%3A 5%25 / server%3A growth of memory::{LEAK_MESSAGE}%0AWhy: ")
+    assert line.startswith(
+        "::error title=a%2Cb%3A 5%25 / server%3A growth of memory::server keeps 240 MB an hour%0ARate"
+    )
     assert (github / "output").read_text() == f"status=fail\nfolder={github}\n"
     assert LEAK_MESSAGE in (github / "summary").read_text()
 
@@ -148,7 +150,7 @@ def test_a_process_that_ran_too_briefly_is_told_of_once():
 def test_watched_and_analyzed_recordings_are_spoken_of_by_their_own_names():
     files = [process("a.csv", role="process"), process("b.csv", "fail", role="process")]
     outline = Outline(run(workload("recordings", "fail", processes=files)))
-    assert (outline.headline, outline.problems[0].title) == ("1 of 2 recordings failed", "b.csv: growth of memory")
+    assert (outline.headline, outline.problems[0].title) == ("b.csv keeps 240 MB an hour", "b.csv: growth of memory")
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_it_nests_text_and_html_with_each_plot_attached_by_cid(mail):
 
 def test_a_plot_has_the_colours_of_its_legend_on_white(mail):
     plot = next(part for part in mail(run(workload(status="fail"))).walk() if part.get_content_type() == "image/png")
-    counted = sorted(Image.open(io.BytesIO(plot.get_content())).convert("RGB").getcolors(), reverse=True)
+    counted = sorted(Image.open(io.BytesIO(plot.get_content())).convert("RGB").getcolors(1 << 20), reverse=True)
     colours = [colour for _, colour in counted]
     assert colours[0] == (255, 255, 255)
     assert set(map(ImageColor.getrgb, [palette.MUTED, palette.GRID, palette.STROKES["curve"]])) <= set(colours)

@@ -146,5 +146,5 @@ def test_200_workloads_in_eight_shards_make_one_mail_and_reports_within_their_li
     page, summary = (out / "index.html").read_text(), (out / "summary.md").read_text()
     assert len(page) < 2_000_000 and len(summary) < 2**20 and len(html_of(message)) < 100_000
     for report in (page, summary, html_of(message)):
-        assert "15 of 200 workloads failed" in report
+        assert "14 more problems" in report
         assert max(report.index(name) for name in failing) < report.index(names[0])

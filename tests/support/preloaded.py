@@ -6,6 +6,7 @@ from importlib import import_module
 
 import harness.cli
 import harness.pipeline
+import harness.reporter.charts.png
 import tests.support.forked  # noqa: F401
 from harness.reporter.render.templating import _environment
 

@@ -1,7 +1,7 @@
 """What a plot shows, in coordinates from 0 to 1. The page draws it as SVG and the mail as PNG."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -13,10 +13,10 @@ from harness.model.recording import Floats, Recording
 from harness.model.result import ProcessResult
 from harness.model.signals import OPEN_FILES, RESOURCES, SIGNALS, Signal
 from harness.model.status import Status, worst
-from harness.model.verdict import CheckResult
+from harness.model.verdict import CheckResult, Sketch
 from harness.reporter.charts.axes import Scale, Tick, amount_ticks, position_ticks
 from harness.text.printing import capitalized
-from harness.text.units import Axis, format_number, format_span
+from harness.text.units import Axis, Unit, format_number, format_span
 
 Kind = Literal["curve", "base", "mean", "limit", "peak", "fit"]
 Points = list[tuple[float, float]]
@@ -51,6 +51,9 @@ class Chart:
     rounds: list[float] = field(default_factory=list)
     rounds_label: str = ""
     strips: Sequence["Strip"] = ()
+    ranges: Sequence[float] = ()  # what 0 and 1 stand for, across and then up; so that a page can tell its values
+    unit: Unit = "count"
+    axis: Axis = "second"
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ class Strip:
     points: Points
 
 
-def charts_of(process: ProcessResult, recording: Recording, columns: int) -> list[Chart]:
+def charts_of(
+    process: ProcessResult, recording: Recording, columns: int, last_good: Mapping[str, Sketch] | None = None
+) -> list[Chart]:
     """Memory and gauges always; the other counts when a check on them is worth a look. Worst first."""
     charts = []
     for key in recording.series:
@@ -79,7 +84,11 @@ def charts_of(process: ProcessResult, recording: Recording, columns: int) -> lis
                 charts.append(_chart(f"{what} of {member.name}", member, key, own, None, columns))
         stats = process.stats.get(key)
         whole = [check for check in checks if check.member is None]
-        charts.append(_chart(name, recording, key, whole, stats.warmup_end if stats else None, columns))
+        charts.append(
+            _chart(
+                name, recording, key, whole, stats.warmup_end if stats else None, columns, (last_good or {}).get(key)
+            )
+        )
     return sorted(charts, key=lambda chart: chart.status.rank)
 
 
@@ -101,9 +110,11 @@ def overlay(signal: Signal, base: Recording, new: Recording, columns: int) -> Ch
         Stroke(kind, "base" if kind == "base" else "new", thin(position - position[0], values, x, y, columns))
         for kind, position, values in curves
     ]
-    return Chart(
-        _titled(capitalized(signal.label), new.axis), position_ticks(x, new.axis), amount_ticks(y, signal.unit), strokes
+    title, ticks = (
+        _titled(capitalized(signal.label), new.axis),
+        (position_ticks(x, new.axis), amount_ticks(y, signal.unit)),
     )
+    return Chart(title, *ticks, strokes, ranges=(x.low, x.high, y.low, y.high), unit=signal.unit, axis=new.axis)
 
 
 def across_runs(trend: Trend, runs: Sequence[PastRun]) -> Chart | None:
@@ -154,7 +165,13 @@ def _titled(title: str, axis: Axis) -> str:
 
 
 def _chart(
-    title: str, recording: Recording, key: str, checks: Sequence[CheckResult], settled: float | None, columns: int
+    title: str,
+    recording: Recording,
+    key: str,
+    checks: Sequence[CheckResult],
+    settled: float | None,
+    columns: int,
+    last_good: Sketch | None = None,
 ) -> Chart:
     signal = _signal(recording, key)
     position, values = _measured(recording, key)
@@ -169,6 +186,15 @@ def _chart(
     y = _value_scale(values, steady, levels, signal, zoom=status is Status.FAIL)
 
     strokes = []
+    if last_good:
+        its_position, its_values = unpacked(last_good)
+        later = its_values[len(its_values) // 4 :]
+        y = (
+            padded(min(y.low, float(later.min())), max(y.high, float(later.max())), 0)
+            if (later < y.low).any() or (later > y.high).any()
+            else y
+        )
+        strokes.append(Stroke("base", "last good run", thin(its_position, its_values, x, y, columns)))
     for kind, label, since, value in levels:
         line = [(0 if since is None else max(x(since), 0), y(value)), (1.0, y(value))]
         strokes.append(Stroke(kind, label, line) if value <= y.high else Stroke(kind, f"{label} (above the plot)", []))
@@ -192,7 +218,21 @@ def _chart(
         rounds=rounds,
         rounds_label=rounds_label,
         strips=list(_strips(recording, x, columns)) if key == "memory" else (),
+        ranges=[float(f"{edge:.7g}") for edge in (x.low, x.high, y.low, y.high)],
+        unit=signal.unit,
+        axis=recording.axis,
     )
+
+
+def unpacked(sketch: Sketch) -> tuple[Floats, Floats]:
+    heights = np.frombuffer(bytes.fromhex(sketch.heights), np.uint8) / 255
+    return np.linspace(sketch.start, sketch.end, len(heights)), sketch.low + heights * (sketch.high - sketch.low)
+
+
+def thumbnail_of(sketch: Sketch) -> Chart:
+    position, values = unpacked(sketch)
+    x, y = Scale(sketch.start, sketch.end), padded(sketch.low, sketch.high, max(sketch.high / 10, 1))
+    return Chart("", [], [], [Stroke("curve", "", thin(position, values, x, y, len(values)))])
 
 
 def _strips(recording: Recording, x: Scale, columns: int) -> Iterator[Strip]:

@@ -1,11 +1,12 @@
 """The plots of a whole run, read from its folder one recording at a time."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness import flamegraph
+from harness.model.checks import FEWEST_SAMPLES
 from harness.model.errors import InputError
 from harness.model.history import RunHistory, Step
 from harness.model.record import Ending
@@ -30,7 +31,8 @@ OUT_OF_TIME = "There was no time left to draw this. `harness report` on the run'
 class Pictures:
     charts: list[Chart] = field(default_factory=list)
     missing: str | None = None  # why there are none
-    flame_graph: str | None = None
+    flame_graphs: Sequence[str] = ()  # it opened where the growth is; and whole, if that is more
+    has_log: bool = False
 
 
 class Gallery:
@@ -40,7 +42,10 @@ class Gallery:
         self._history = outline.run.history or RunHistory()
         processes = [(workload, process) for workload in outline.ran for process in processes_worst_first(workload)]
         self._columns = columns_for(len(processes))
-        self._pictures = {id(process): self._draw(workload, process) for workload, process in processes}
+        self._pictures = {
+            id(process): replace(self._draw(workload, process), has_log=self._has_log(process))
+            for workload, process in processes
+        }
 
     def of(self, process: ProcessResult) -> Pictures:
         return self._pictures[id(process)]
@@ -62,11 +67,17 @@ class Gallery:
     def has_time_for(self, seconds: float) -> bool:
         return (deadline := self._deadline()) is None or time.monotonic() + seconds < deadline
 
+    def _has_log(self, process: ProcessResult) -> bool:
+        path = self._folder / (process.log or "")
+        return is_file_in(self._folder, path) and path.stat().st_size > 0
+
     def _draw(self, workload: WorkloadResult, process: ProcessResult) -> Pictures:
         is_only_load = process.role == "client" and not process.applied.rules and not process.error
         # Where a workload ran away, any of its processes may be the one.
         if process.samples is None or (is_only_load and workload.ending is not Ending.ABORTED):
             return Pictures()
+        if process.error and all(stats.count < FEWEST_SAMPLES for stats in process.stats.values()):
+            return Pictures()  # its log says more than a few samples do
         try:
             if not self.has_time_for((self._folder / process.samples).stat().st_size / _BYTES_READ_A_SECOND):
                 return Pictures(missing=OUT_OF_TIME)
@@ -77,19 +88,26 @@ class Gallery:
             return Pictures(missing=f"No plot. {error}")
         except OSError as error:
             return Pictures(missing=f"No plot: cannot read {process.samples} ({error.strerror}).")
-        charts = charts_of(process, recording, self._columns) if recording else []
+        changes = (
+            each for each in self._history.changes if (each.workload, each.process) == (workload.name, process.name)
+        )
+        last_good = {
+            str(each.check).partition(".")[0]: each.last_good_curve for each in changes if each.last_good_curve
+        }
+        charts = charts_of(process, recording, self._columns, last_good) if recording else []
         missing = None if charts else "No plot: there are no samples."
         return Pictures(charts, missing, self._flame_graph(workload, process))
 
-    def _flame_graph(self, workload: WorkloadResult, process: ProcessResult) -> str | None:
+    def _flame_graph(self, workload: WorkloadResult, process: ProcessResult) -> list[str]:
         if not process.diagnosis or not process.diagnosis.stacks or self._flame_graphs >= _MOST_FLAME_GRAPHS:
-            return None
+            return []
         path = self._folder / process.diagnosis.stacks
         if not is_file_in(self._folder, path):
-            return None
+            return []
         self._flame_graphs += 1
         title = f"Growth after warm-up: {place(workload, process)}"
-        return flamegraph.render(path.read_text("utf-8", "replace"), title)
+        folded = path.read_text("utf-8", "replace")
+        return list(dict.fromkeys(flamegraph.render(folded, title, whole=whole) for whole in (False, True)))
 
 
 def columns_for(plots: int) -> int:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.history.overview import RECENT_RUNS, FigureSeries
+from harness.history.entries import RECENT_RUNS
+from harness.history.overview import FigureSeries
 from harness.history.past import Past, diff_url
 from harness.model.recording import Floats
 from harness.model.status import Status
@@ -56,6 +57,11 @@ class Panel:
 def commit_url(run: Past) -> str | None:
     commit = run.commit
     return web_link(f"{commit.repository_url}/commit/{commit.sha}") if commit and commit.repository_url else None
+
+
+def page_of(run: Past) -> str:
+    """In the dashboard's folder."""
+    return f"runs/{run.number}.html"
 
 
 def panel_of(series: FigureSeries) -> Panel:
@@ -124,9 +130,7 @@ def _mark(series: FigureSeries, index: int, x: float, y: float) -> Mark:
     commit = f"{run.commit.sha[:7]} {run.commit.subject[:80]}" if run.commit else ""
     level, peak, rate = _figures(series, index)
     title = "\n".join(filter(None, [f"{word}, {moment(run.started)}", commit, f"level {level}, peak {peak}", rate]))
-    return Mark(
-        x, y, f"{word} unlike" if series.unlike[index] else word, title, commit_url(run) or web_link(run.ci_url)
-    )
+    return Mark(x, y, f"{word} unlike" if series.unlike[index] else word, title, f"../{page_of(run)}")
 
 
 def _date_ticks(runs: Sequence[Past], x: Scale) -> list[Tick]:

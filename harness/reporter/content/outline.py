@@ -3,33 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC
 from functools import cached_property
-from typing import NamedTuple
 
 from harness.analyzer.gate import inherited_workloads, is_green
-from harness.model.finding import Finding
+from harness.model.finding import DIAGNOSED, Finding
 from harness.model.history import Change, Step
 from harness.model.record import Ending
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status, worst
 from harness.model.verdict import CheckResult
-from harness.reporter.content import news, traffic, wording
+from harness.reporter.content import news, story, traffic, wording
+from harness.reporter.content.story import Passage
 from harness.reporter.content.verdict_words import KNOWN, OUTCOMES, badge, word_for_part
-from harness.text.printing import listing
+from harness.text.printing import clip, listing, one_line
+from harness.text.units import plural
 
 _AGAINST_A_BASELINE = (
     "This run was set against a baseline and not added to it. Only what is new or worse fails the job."
 )
 _EMPTY_BASELINE = "The baseline has no earlier run with this scenario's name and cadence, so every failure is new."
-
-
-class Passage(NamedTuple):
-    """A part of what is told of a problem, after its message."""
-
-    label: str
-    text: str
-    quote: str | None = None  # a line of source code
-    url: str | None = None  # of the difference between two commits
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +37,9 @@ class Problem:
     finding: Finding | None = None
     change: Change | None = None
     also: tuple[str, ...] = ()  # the other workloads, or resources of this process, of which the same is said
+    who: str = ""  # the process, with its workload where that is needed to tell it from others
+    was: str = ""  # how it stood in a run that this one is compared with
+    to_run: str | None = None  # the command that says more
 
     @property
     def is_of_lives(self) -> bool:
@@ -77,15 +73,52 @@ class Problem:
         return next((process.diagnosis.message for process in processes if process.diagnosis), None)
 
     @property
-    def passages(self) -> Iterator[Passage]:
+    def is_a_failed_check(self) -> bool:
+        return self.check is not None and self.status is Status.FAIL
+
+    @property
+    def lead(self) -> str:
+        """It in one sentence, without a full stop."""
+        if self.check and self.is_a_failed_check:
+            return f"{self.who or self.name} {story.what_it_does(self.check)}{story.since(self.change)}"
+        if self.status is Status.INCONCLUSIVE:
+            return self.title
+        return f"{self.title}: {story.first_sentence(self.message)}{story.since(self.change)}"
+
+    @property
+    def heading(self) -> str:
+        return self.lead if self.is_a_failed_check else self.title
+
+    @property
+    def rows(self) -> Iterator[Passage]:
+        """What is to be seen at a glance. Any other problem than a failed check has its message before these."""
+        if self.check and self.process and self.is_a_failed_check:
+            yield story.rate_row(self.check)
+            yield from story.known_rows(self.check)
+            yield from (Passage("Request", text) for text in wording.blamed_requests(self.process, self.check))
         if self.finding:
             yield Passage("Why", wording.finding_sentence(self.finding), self.finding.source_line)
-        if self.process and self.check and (text := traffic.by_other_measures(self.workload, self.process, self.check)):
-            yield Passage("Load", text)
-        if self.diagnosis:
+        elif self.diagnosis:
+            yield Passage("Diagnosis", self.diagnosis)
+        if self.was:
+            yield Passage("Before", self.was)
+        yield from story.commit_rows(self.change)
+        if self.workload.owner:
+            yield Passage("Owner", ", ".join(self.workload.owner))
+        if self.to_run:
+            yield Passage("Next", "", self.to_run)
+
+    @property
+    def details(self) -> Iterator[Passage]:
+        if self.check and self.process and self.is_a_failed_check:
+            is_told = story.rate_row(self.check).text == self.message
+            yield Passage("Check", self.title + "." + f" {self.message}" * (not is_told))
+            if text := traffic.by_other_measures(self.workload, self.process, self.check):
+                yield Passage("Load", text)
+        if self.diagnosis and self.finding:
             yield Passage("Diagnosis", self.diagnosis)
         if self.change:
-            yield Passage("History", self.change.message, url=self.change.diff_url)
+            yield Passage("History", self.change.message)
 
     @property
     def logs(self) -> list[tuple[str, str]]:
@@ -106,8 +139,6 @@ class Outline:
         self.fixed = [change for change in changes if change.kind == "fixed"]
         self.steps: list[Step] = run.history.steps if run.history else []
         self.notes = [*run.notes, *(run.history.notes if run.history else [])]
-        if any(_could_be_diagnosed(workload) for workload in self.ran):
-            self.notes.append("To see what keeps the memory and which line allocated it, add --diagnose.")
         self._inherited = inherited_workloads(run)
         if run.history and run.history.is_baseline:
             self.notes.append(_AGAINST_A_BASELINE if run.history.earlier_runs else _EMPTY_BASELINE)
@@ -176,14 +207,16 @@ class Outline:
         yield from (self._failure(workload, process, check) for process, check in failed)
 
     def _failure(self, workload: WorkloadResult, process: ProcessResult, check: CheckResult) -> Problem:
-        message = wording.with_request(process, check)
-        if check.known:
-            message = f"It is known, {news.known_terms(check.known)} ({check.known.reason}). {message}"
-        elif check.lapse:
-            message = f"{message} {news.lapse_sentence(check.lapse)}"
         name = workload.name if process.kind == workload.name else process.name  # replicas have one history
         change = self._changes.get((workload.name, name, check.key))
-        return Problem(Status.FAIL, workload, message, process, check, wording.first_finding(process, check), change)
+        who = name if self._namesakes[process.name] == 1 or name == workload.name else f"{name} in {workload.name}"
+        to_run = story.command_to_diagnose(self.run, workload, process) if check.resource in DIAGNOSED else None
+        finding = process.first_finding(check)
+        return Problem(Status.FAIL, workload, check.message, process, check, finding, change, who=who, to_run=to_run)
+
+    @cached_property
+    def _namesakes(self) -> Counter[str]:
+        return Counter(process.name for workload in self.ran if not workload.control for process in workload.processes)
 
     @cached_property
     def all_notes(self) -> list[str]:
@@ -208,12 +241,39 @@ class Outline:
 
     @cached_property
     def headline(self) -> str:
-        """The verdict in one sentence, with what is new."""
+        """The verdict in one sentence."""
         if self.run.status is Status.PASS and self.known:
             return f"{news.news(self.run)}, and nothing else failed"
-        is_inherited = self._inherited and is_green(self.run)
-        verdict = "Nothing is new or worse than in the baseline" if is_inherited else self._verdict
-        return "; ".join(filter(None, [verdict, news.news(self.run)]))
+        if self._inherited and is_green(self.run):
+            return f"Nothing is new or worse than in the baseline; {news.news(self.run)}"
+        if self._story and not (self.run.cut_short or self.run.reason):
+            return self._story
+        return "; ".join(filter(None, [self._verdict, news.news(self.run)]))
+
+    @cached_property
+    def _story(self) -> str:
+        """What is news comes first, and a leak before an error."""
+
+        def rank(problem: Problem) -> tuple[bool, bool]:
+            return problem.change is not None and problem.change.kind == "ongoing", not problem.is_a_failed_check
+
+        if not self.problems:
+            return ""
+        first, *rest = sorted(self.problems, key=rank)
+        others = [
+            rest and plural(len(rest), "more problem"),
+            self.known and plural(len(self.known), "known leak"),
+            self.fixed and f"{len(self.fixed):,} fixed",
+        ]
+        return "; ".join(filter(None, [first.lead, ", ".join(part for part in others if part)]))
+
+    @property
+    def subject(self) -> str:
+        """People filter on its beginning, so the news comes last."""
+        run = self.run
+        shard = f" (shard {run.shard.index} of {run.shard.count})" if run.shard else ""
+        beginning = f"[{run.status.upper()}] {wording.title(run)}: {run.started.astimezone(UTC):%Y-%m-%d}{shard}"
+        return " - ".join(filter(None, [beginning, clip(one_line(self._story or news.news(run)), 200)]))
 
     @property
     def _verdict(self) -> str:
@@ -246,13 +306,6 @@ def _verdict_on(judged: list[tuple[str, Status]], nouns: str) -> str:
         return f"{'Both' if total == 2 else f'All {total:,}'} {nouns} passed" if total else "Nothing ran"
     (first_count, first_verb), *rest = bad
     return listing([f"{first_count:,} of {total:,} {nouns} {first_verb}", *(f"{n:,} {verb}" for n, verb in rest)])
-
-
-def _could_be_diagnosed(workload: WorkloadResult) -> bool:
-    return workload.status is Status.FAIL and any(
-        check.resource in ("memory", "heap") and process.command and not process.diagnosis and not workload.control
-        for process, check in failed_checks(workload)
-    )
 
 
 def failed_checks(workload: WorkloadResult) -> Iterator[tuple[ProcessResult, CheckResult]]:

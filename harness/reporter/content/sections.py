@@ -6,6 +6,7 @@ from harness.model.history import Change, Step
 from harness.model.result import WorkloadResult
 from harness.reporter.content import traffic, wording
 from harness.reporter.content.outline import Outline
+from harness.reporter.content.story import known_rows
 from harness.reporter.content.verdict_words import CAUGHT, badge
 from harness.text.printing import clip, one_line
 
@@ -30,7 +31,10 @@ def with_link(news: Change | Step) -> str:
 def side_notes(outline: Outline) -> Iterator[tuple[str, list[str]]]:
     """Headings with their lines: all that is neither a problem nor a figure."""
     sections = {
-        "Known leaks": [*(f"{leak.title}: {leak.message}" for leak in outline.known), *outline.removable],
+        "Known leaks": [
+            *(f"{leak.lead}. {next(known_rows(leak.check)).text}" for leak in outline.known if leak.check),
+            *outline.removable,
+        ],
         "Inconclusive": [f"{doubt.title}: {doubt.message}" for doubt in outline.doubts],
         "Controls": [f"{w.name}: {wording.catch(w)}" for w in outline.ran if badge(w) == CAUGHT],
         "Fixed": [with_link(change) for change in outline.fixed],

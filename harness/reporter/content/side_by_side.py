@@ -37,12 +37,18 @@ class SideBySide:
         self.comparison = comparison
         outline = Outline(comparison.new)
         self._problems = {_key(p): p for workload in outline.ran for p in outline.problems_of(workload)}
-        self.problems = [*map(self._problem, comparison.broken), *map(self._problem, comparison.newly_failing)]
+        self.problems = list(map(self._problem, comparison.newly_failing))
         for verdict, how in comparison.worse:
             problem = self._problem(verdict)
             signal = problem.check.signal if problem.check else SIGNALS["memory"]
-            said = f"It fails in both runs, and got worse: from {how.spell(signal)}."
-            self.problems.append(replace(problem, message=f"{said} {problem.message}"))
+            self.problems.append(
+                replace(problem, was=f"It fails in both runs, and got worse: from {how.spell(signal)}.")
+            )
+        broken = sorted(comparison.broken, key=lambda each: each.workload.name in comparison.broken_before)
+        self._news = self.problems + [
+            self._problem(each) for each in broken if each.workload.name not in comparison.broken_before
+        ]
+        self.problems += map(self._problem, broken)
         worse = {(p.workload.name, p.process.name, p.check.resource) for p in self.problems if p.process and p.check}
         rows = [
             _row(pair, (pair.new.workload.name, pair.new.process, pair.new.topic) in worse) for pair in comparison.pairs
@@ -55,21 +61,27 @@ class SideBySide:
 
     @property
     def headline(self) -> str:
-        comparison = self.comparison
+        base, new = (run.commit and run.commit.sha[:7] for run in (self.comparison.base, self.comparison.new))
+        return self._verdict + (f" (from {base} to {new})" if base and new else "")
+
+    @property
+    def _verdict(self) -> str:
+        comparison, risen = self.comparison, [row for row in self.rows if row.pair.risen]
+        if self._news:
+            first, more = self._news[0], len(self._news) - 1
+            return first.lead + ", which is worse" * bool(first.was) + f"; {plural(more, 'more problem')}" * bool(more)
+        if risen:
+            row, figure = risen[0], risen[0].pair.risen[0]
+            more_rose = f"; {plural(len(risen) - 1, 'more figure')} rose" * (len(risen) > 1)
+            return f"The {figure} of {row.resource} in {row.name} rose from {getattr(row, figure)}{more_rose}"
         if comparison.new.status is Status.ERROR:
-            return "The new run ended in an error, so it cannot be cleared"
+            is_old = comparison.broken and not comparison.new.reason
+            return "Nothing got worse, but both runs have an error" if is_old else "The new run ended in an error"
         if comparison.status is Status.ERROR:
             return "The base run has no figures to compare with"
         if comparison.status is Status.INCONCLUSIVE:
             return "Nothing was found to be worse, but the new run has no clear verdict"
-        risen = sum(len(pair.risen) for pair in comparison.pairs)
-        found = [
-            comparison.newly_failing
-            and plural(len(comparison.newly_failing), "check newly fails", "checks newly fail"),
-            comparison.worse and plural(len(comparison.worse), "failure got worse", "failures got worse"),
-            risen and f"{plural(risen, 'figure')} rose by more than the margin",
-        ]
-        return listing([part for part in found if part]) or "Nothing got worse"
+        return "Nothing got worse"
 
     @property
     def remarks(self) -> Iterator[str]:
@@ -85,7 +97,7 @@ class SideBySide:
         yield from (clip(caution, 1000) for caution in self.comparison.cautions)
 
     def _problem(self, verdict: Verdict) -> Problem:
-        return self._problems[verdict.workload.name, verdict.process, verdict.topic]
+        return replace(self._problems[verdict.workload.name, verdict.process, verdict.topic], change=None)
 
 
 def _key(problem: Problem) -> tuple[str, str, str]:

@@ -8,7 +8,6 @@ from harness.model.record import TaskKind
 from harness.model.result import ProcessResult, RunResult, WorkloadResult
 from harness.model.status import Status
 from harness.model.verdict import CheckResult
-from harness.reporter.content.news import news
 from harness.reporter.content.verdict_words import CAUGHT, badge
 from harness.text.names import names_check
 from harness.text.printing import capitalized, clip, one_line
@@ -27,13 +26,6 @@ _FIGURE_MEANINGS = (
 def title(run: RunResult) -> str:
     cadence = " ".join(map(capitalized, (run.cadence or "").split()))
     return one_line(f"{clip(run.name, 150)} Memory Growth {clip(cadence, 40)} Summary")
-
-
-def subject(run: RunResult) -> str:
-    shard = f" (shard {run.shard.index} of {run.shard.count})" if run.shard else ""
-    # People filter on the beginning, so the news comes last.
-    beginning = f"[{run.status.upper()}] {title(run)}: {run.started.astimezone(UTC):%Y-%m-%d}{shard}"
-    return " - ".join(filter(None, [beginning, one_line(news(run))]))
 
 
 def moment(when: datetime) -> str:
@@ -99,7 +91,7 @@ def catch(control: WorkloadResult) -> str:
     )
     sentences = [remark(control)]
     for process, check in islice(caught, 1):
-        if finding := first_finding(process, check):
+        if finding := process.first_finding(check):
             sentences.append(finding_sentence(finding))
             sentences += [f"The line: `{finding.source_line}`."] if finding.source_line else []
         sentences += filter(None, [diagnosis_beside(process, check)])
@@ -117,20 +109,15 @@ def diagnosis_beside(process: ProcessResult, check: CheckResult) -> str | None:
     return process.diagnosis.message if process.diagnosis and is_first else None
 
 
-def first_finding(process: ProcessResult, check: CheckResult) -> Finding | None:
-    """The largest, unless that is about another member than the one that the check names."""
-    findings = [
-        finding for finding in process.findings if finding.resource == check.resource and finding.kind != "request"
-    ]
-    if check.member and findings and findings[0].kind not in ("holder", "class", "stack", "allocator"):
-        findings = [finding for finding in findings if finding.member == check.member] or findings
-    return next(iter(findings), None)
-
-
-def with_request(process: ProcessResult, check: CheckResult) -> str:
-    """A check's message, and which request is to blame."""
+def blamed_requests(process: ProcessResult, check: CheckResult) -> list[str]:
     blamed = (each.message for each in process.findings if (each.kind, each.resource) == ("request", check.resource))
-    return " ".join([check.message, *islice(blamed, 1)])
+    return list(islice(blamed, 1))
+
+
+def shown_checks(process: ProcessResult) -> list[CheckResult]:
+    """Worst first. Of a process that crashed, the log says more than advice to run it for longer."""
+    checks = (check for check in process.checks if not (process.error and check.status is Status.INCONCLUSIVE))
+    return sorted(checks, key=lambda check: check.status.rank)
 
 
 def pass_in_brief(process: ProcessResult) -> str:
@@ -157,7 +144,7 @@ def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
     """A process's cells under FIGURE_COLUMNS."""
     if process is None:
         return "", "", "", ""
-    resource = "gpu" if "gpu" in process.stats and "memory" not in process.stats else "memory"
+    resource = next((key for key in ("memory", "heap", "gpu") if key in process.stats), "memory")
     stats = process.stats.get(resource)
     if stats is None:
         return "", "", "", ""
@@ -165,7 +152,7 @@ def figures(process: ProcessResult | None) -> tuple[str, str, str, str]:
     level = format_size(stats.mean if stats.level is None else stats.level)
     peak = _against_limit(checks.get("peak")) or format_size(stats.max)
     leaks = [check for check in process.told_checks if check.rule == "growth" and check.status is Status.FAIL]
-    shown = leaks or [check for rule, check in checks.items() if rule == "growth"]
+    shown = leaks or [check for rule, check in checks.items() if rule == "growth" and not process.error]
     growth = ", ".join(_growth(check, resource) for check in shown)
     return level, peak, _against_limit(checks.get("mean_max")), growth
 

@@ -1,25 +1,27 @@
-"""A history as a static site: a first page with what fails, and a page of plots for each process."""
+"""A history as a static site: a first page with what fails, and a page for each process and recent run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.history.overview import RECENT_RUNS, OpenProblem, Overview
+from harness.history.entries import RECENT_RUNS
+from harness.history.overview import OpenProblem, Overview
 from harness.history.past import Past
 from harness.model.errors import InputError
+from harness.model.signals import signal_of
 from harness.model.status import Status
-from harness.reporter.charts.chart import Chart
-from harness.reporter.charts.panels import commit_url, panel_of
+from harness.reporter.charts.chart import Chart, thumbnail_of
+from harness.reporter.charts.panels import commit_url, page_of, panel_of
 from harness.reporter.content import news
-from harness.reporter.content.verdict_words import WORST_FIRST, word_for_whole
+from harness.reporter.content.verdict_words import WORST_FIRST, word_for_part, word_for_whole
 from harness.reporter.render.templating import render
 from harness.reporter.write import PAGE
 from harness.store.files import write_atomically
 from harness.text.names import file_name
 from harness.text.units import plural
 
-_PROCESSES = "processes"
+_PROCESSES, _RUNS = "processes", "runs"
 _OURS = b'<meta name="generator" content="harness history">'
 
 
@@ -41,6 +43,7 @@ class SeriesSection:
     problems: list[OpenProblem]
     known: list[OpenProblem]
     lines: list[ProcessLine]
+    workloads: dict[str, dict[int, str]]  # for each, its word in each recent run
 
     def word_for(self, run: Past) -> str:
         return word_for_whole(run.status, has_known_leak=run.number in self.runs_with_known_leaks)
@@ -65,12 +68,13 @@ def write_dashboard(overviews: Iterable[Overview], out: Path) -> Path:
     try:
         if (out / PAGE).exists() and not _is_ours(out / PAGE):
             raise InputError(f"{out / PAGE} is not a dashboard, and was left as it is. Give --out another folder.")
-        (out / _PROCESSES).mkdir(parents=True, exist_ok=True)
+        for folder in (_PROCESSES, _RUNS):
+            (out / folder).mkdir(parents=True, exist_ok=True)
         stems: set[str] = set()
         sections = [_write_series(overview, out, stems) for overview in overviews]
         today = datetime.now(UTC)
         write_atomically(out / PAGE, _render("dashboard.html", sections=sections, today=today))
-        for path in (out / _PROCESSES).glob("*.html"):
+        for path in (*(out / _PROCESSES).glob("*.html"), *(out / _RUNS).glob("*.html")):
             if path.stem not in stems and _is_ours(path):
                 path.unlink()
     except OSError as error:
@@ -84,16 +88,17 @@ def _is_ours(page: Path) -> bool:
 
 
 def _render(template: str, **values: object) -> str:
-    return render(template, news=news, commit_url=commit_url, recent_runs=RECENT_RUNS, **values)
+    return render(template, news=news, commit_url=commit_url, page_of=page_of, recent_runs=RECENT_RUNS, **values)
 
 
 def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSection:
     title = f"{overview.name} ({overview.cadence})" if overview.cadence else overview.name
     found = sorted(overview.problems(), key=lambda each: (each.status.rank, -each.change.first_bad.started.timestamp()))
-    lines = []
+    lines, shown = [], {run.number: run for run in overview.runs[-RECENT_RUNS:]}
     for workload, process, series in overview.processes():
         stems.add(stem := file_name(f"{workload} {process} {title}", stems))
         panels = list(map(panel_of, series))
+        shown |= {run.number: run for each in series for run in each.runs[-RECENT_RUNS:]}
         own = [each for each in found if (each.change.workload, each.change.process) == (workload, process)]
         word = min((panel.rows[0].word for panel in panels), key=WORST_FIRST.index)
         thumbnail = panels[0].recent[0][0] if panels[0].recent else None
@@ -103,6 +108,28 @@ def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSecti
         lines.append(line)
     lines.sort(key=lambda line: WORST_FIRST.index(line.word))
     known = sorted((each for each in found if each.known), key=lambda each: each.known.until if each.known else "")
-    return SeriesSection(
-        title, overview.runs, overview.runs_with_known_leaks(), [each for each in found if not each.known], known, lines
-    )
+    for run in shown.values():
+        stems.add(str(run.number))
+        write_atomically(out / page_of(run), _run_page(overview, run, title))
+    workloads = {
+        name: {run: word_for_whole(status, has_known_leak=has_known) for run, (status, has_known) in runs.items()}
+        for name, runs in overview.workloads().items()
+    }
+    failing = [each for each in found if not each.known]
+    return SeriesSection(title, overview.runs, overview.runs_with_known_leaks(), failing, known, lines, workloads)
+
+
+def _run_page(overview: Overview, run: Past, title: str) -> str:
+    """What the history has of a run, which outlasts the report among its CI job's artifacts."""
+    verdicts, figures = overview.kept_of(run)
+    rows = []
+    for row, sketch in figures:
+        signal = signal_of(row["topic"], row["unit"])
+        if signal.unit == "bytes" or row["status"] == Status.FAIL:
+            rate = "" if row["rate"] is None else signal.rate(row["rate"], row["per"] or "second")
+            cells = signal.amount(row["level"]), signal.amount(row["peak"]), rate
+            name = f"{row['workload']} / {row['process']}: {signal.label}"
+            rows.append((row["status"], name, sketch and thumbnail_of(sketch), cells))
+    problems = [(word_for_part(Status(row["status"]), is_known=bool(row["known_json"])), row) for row in verdicts]
+    problems.sort(key=lambda problem: WORST_FIRST.index(problem[0]))
+    return _render("dashboard_run.html", series=title, run=run, problems=problems, rows=rows)

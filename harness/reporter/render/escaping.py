@@ -16,7 +16,9 @@ def for_ci_log(line: str) -> str:
 
 
 def markdown(text: str) -> str:
-    escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+    """What a message puts between backticks stays code."""
+    parts = re.split(r"(?<![`\\])(`[^`|<>&]+`)(?!`)", one_line(text))
+    escaped = "".join(part if index % 2 else _MARKDOWN.sub(r"\\\g<0>", part) for index, part in enumerate(parts))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

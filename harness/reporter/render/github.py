@@ -59,7 +59,9 @@ def _annotations(outline: Outline) -> Iterator[str]:
     warnings += [("No longer leaking", one_line(sentence)) for sentence in outline.removable]
     for problem in outline.problems:
         told = warnings if outline.is_inherited(problem) else errors
-        told.append((problem.title, "\n".join(explanation(problem, log_lines=5))))
+        told.append(
+            (problem.title, "\n".join([problem.lead] * problem.is_a_failed_check + explanation(problem, log_lines=5)))
+        )
     if run.status is Status.ERROR and run.reason:
         errors.insert(0, (outline.headline, one_line(run.reason)))
     warnings += [("A lasting step", with_link(step)) for step in outline.steps]

@@ -21,7 +21,7 @@ from harness.reporter.render.templating import render
 _MOST_HTML_BYTES = 80_000  # Gmail clips near 102 KB, and the transfer encoding adds to this
 _MOST_ROWS = 40
 _MOST_PLOTS, _FEW_PLOTS = 24, 6
-_FIRST_PLOT_S, _NEXT_PLOT_S = 0.3, 0.1  # the first one imports Pillow
+_FIRST_PLOT_S, _NEXT_PLOT_S = 2.5, 0.3  # the first one imports matplotlib
 _DOMAIN = "harness.invalid"  # short, too: a longer Content-ID would be folded into encoded words
 
 
@@ -63,7 +63,7 @@ def compose(outline: Outline, gallery: Gallery) -> EmailMessage:
 
     message = EmailMessage(policy=SMTP.clone(cte_type="7bit"))
     # A header's parser would decode "=?...?=" in a name, and with it any line break that hides there.
-    message["Subject"] = wording.subject(outline.run).replace("=?", "= ?")
+    message["Subject"] = outline.subject.replace("=?", "= ?")
     message["Date"] = format_datetime(outline.run.started)
     message["Message-ID"] = make_msgid(domain=_DOMAIN)
     message["Auto-Submitted"] = "auto-generated"

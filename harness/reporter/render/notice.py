@@ -2,7 +2,6 @@
 
 import re
 
-from harness.reporter.content import wording
 from harness.reporter.content.outline import Outline
 from harness.text.addresses import web_link
 from harness.text.printing import clip, one_line
@@ -18,9 +17,8 @@ def notice(outline: Outline, elsewhere: str) -> tuple[str, str]:
     run = outline.run
     lines = [f"{outline.headline}. {run.reason or ''}"]
     for problem in (outline.problems or outline.doubts or outline.known)[:1]:
-        lines.append(f"{problem.title}: {problem.message}")
-        lines += [f"Why: {wording.finding_sentence(problem.finding)}"] if problem.finding else []
-        lines += [problem.change.message] if problem.change and problem.change.kind == "worse" else []
+        lines += [problem.title if problem.is_a_failed_check else f"{problem.title}: {problem.message}"]
+        lines += [f"{row.label}: {row.text}" for row in problem.rows if row.text]
     lines += [change.message for change in outline.fixed[:1]] if len(lines) == 1 else []
     lines += outline.removable[:1]
     urls = [each.diff_url for each in (*(p.change for p in outline.problems[:1]), *outline.fixed[:1]) if each]
@@ -28,7 +26,7 @@ def notice(outline: Outline, elsewhere: str) -> tuple[str, str]:
     links.append(f"The report: {web_link(run.ci_url) or _inert(elsewhere)}")
     room = max(_MOST_CHARACTERS - sum(len(link) + 1 for link in links), 200)
     shown = [clip(_inert(line), room // 2) for line in lines]
-    return clip(_inert(wording.subject(run)), _MOST_TITLE_CHARACTERS), "\n".join([clip("\n".join(shown), room), *links])
+    return clip(_inert(outline.subject), _MOST_TITLE_CHARACTERS), "\n".join([clip("\n".join(shown), room), *links])
 
 
 def _inert(text: str) -> str:

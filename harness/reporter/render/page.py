@@ -1,8 +1,9 @@
-"""index.html: one file, with no script and nothing to fetch."""
+"""index.html: one file, with nothing to fetch. It is whole without its script."""
 
 from collections import defaultdict
 
 from harness.model.history import Trend
+from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.status import Status
 from harness.reporter.charts.gallery import Gallery
 from harness.reporter.content.outline import Outline
@@ -18,12 +19,18 @@ def page(outline: Outline, gallery: Gallery) -> str:
         trends[trend.workload, trend.process].append(trend)
     short = len(outline.ran) <= _SHORT_SUITE
     unfolded = outline.ran if short else [w for w in outline.ran[:_WORST_FEW] if w.status is not Status.PASS]
+    numbers = {workload.name: number for number, workload in enumerate(outline.workloads, 1)}
+
+    def anchor_of(workload: WorkloadResult, process: ProcessResult | None) -> str:
+        index = next((index for index, each in enumerate(workload.processes, 1) if each is process), None)
+        return f"w{numbers[workload.name]}" + (f"-{index}" if index else "")
+
     return render(
         "page.html",
         outline=outline,
         run=outline.run,
         gallery=gallery,
         trends=trends,
-        anchors={workload.name: f"w{number}" for number, workload in enumerate(outline.workloads, 1)},
+        anchor_of=anchor_of,
         unfolded={w.name for w in unfolded},
     )

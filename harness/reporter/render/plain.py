@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.reporter.content import particulars, wording
+from harness.reporter.content import particulars
 from harness.reporter.content.outline import Outline, Problem
 from harness.reporter.content.sections import PROCESS_COLUMNS, process_rows, side_notes
 from harness.text.printing import clip, last_lines, one_line, paragraphs
@@ -24,10 +24,12 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
 
 
 def explanation(problem: Problem, log_lines: int = 15) -> list[str]:
-    lines = [one_line(problem.message)]
-    for passage in problem.passages:
-        lines.append(one_line(f"{passage.label}: {passage.text} {passage.url or ''}"))
-        lines += [f"  | {one_line(passage.quote)}"] if passage.quote else []
+    lines = [] if problem.is_a_failed_check else [one_line(problem.message)]
+    for passage in (*problem.rows, *problem.details):
+        is_quoted_apart = passage.text and passage.quote
+        url = "" if (passage.url or "") in passage.text else passage.url
+        lines.append(one_line(f"{passage.label}: {passage.text or passage.quote} {url}"))
+        lines += [f"  | {one_line(passage.quote or '')}"] if is_quoted_apart else []
     for name, tail in problem.logs:
         lines.append(f"The log of {one_line(name)} ends:")
         lines += [f"  | {line}" for line in last_lines(tail, log_lines).split("\n")]
@@ -41,9 +43,9 @@ def at_most(lines: Sequence[str], most: int) -> list[str]:
 
 def mail_text(outline: Outline) -> str:
     run = outline.run
-    blocks = [[wording.subject(run)], [one_line(f"{outline.headline}. {run.reason or ''}")]]
+    blocks = [[outline.subject], [one_line(f"{outline.headline}. {run.reason or ''}")]]
     for problem in outline.problems[:_MOST_ENTRIES]:
-        blocks.append([f"{problem.status.upper()} {one_line(problem.title)}", *_indented(explanation(problem))])
+        blocks.append([f"{problem.status.upper()} {one_line(problem.heading)}", *_indented(explanation(problem))])
     blocks.append(at_most([problem.title for problem in outline.problems], _MOST_ENTRIES)[_MOST_ENTRIES:])
     blocks += [[f"{heading}:", *_indented(at_most(lines, _MOST_ENTRIES))] for heading, lines in side_notes(outline)]
     if outline.ran:

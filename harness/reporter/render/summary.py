@@ -9,6 +9,7 @@ from harness.model.status import Status
 from harness.reporter.content import particulars, wording
 from harness.reporter.content.outline import Outline, Problem
 from harness.reporter.content.sections import PROCESS_COLUMNS, process_rows, side_notes
+from harness.reporter.content.story import Passage
 from harness.reporter.render.escaping import markdown, markdown_block
 from harness.reporter.render.plain import at_most, without_empty_columns
 from harness.text.addresses import web_link
@@ -54,7 +55,7 @@ def _quiet(text: str) -> str:
 
 def _blocks(outline: Outline, most: int) -> Iterator[str]:
     run = outline.run
-    yield f"## {ICONS[run.status]} {_text(wording.subject(run))}"
+    yield f"## {ICONS[run.status]} {_text(outline.subject)}"
     yield f"**{_text(outline.headline)}.** {_text(run.reason or '')}".rstrip()
     problems = outline.problems[:most]
     for problem in problems[:_UNFOLDED]:
@@ -94,13 +95,17 @@ def _blocks(outline: Outline, most: int) -> Iterator[str]:
 
 
 def problem_blocks(problem: Problem, level: int = 3) -> Iterator[str]:
-    yield f"{'#' * level} {problem.status.upper()}: {_text(problem.title)}"
-    yield _text(problem.message)
-    for passage in problem.passages:
+    def paragraph(passage: Passage) -> Iterator[str]:
         url = web_link(passage.url)
-        yield f"**{passage.label}:** {_text(passage.text)}" + (f" {_link('See the difference.', url)}" if url else "")
+        yield f"**{passage.label}:** {_text(passage.text)}" + (f" {_link(f'{passage.link}.', url)}" if url else "")
         if passage.quote:
-            yield markdown_block(clip(passage.quote, 300))
+            yield markdown_block(clip(passage.quote, 300 if passage.text else 2000))
+
+    yield f"{'#' * level} {problem.status.upper()}: {_text(problem.heading)}"
+    yield from [] if problem.is_a_failed_check else [_text(problem.message)]
+    yield from (block for row in problem.rows for block in paragraph(row))
+    if details := [block for passage in problem.details for block in paragraph(passage)]:
+        yield _folded("In detail", details)
     for name, tail in problem.logs[:3]:
         yield f"The log of {_text(name)} ends:"
         yield markdown_block(last_lines(tail, 15))

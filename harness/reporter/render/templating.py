@@ -1,7 +1,10 @@
 """Jinja, set up so that no template can forget to escape."""
 
 import re
+from base64 import b64encode
 from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -28,7 +31,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=_displayable,
     )
+    script = (files("harness.reporter.render") / "templates/explore.js").read_text("utf-8")
     environment.globals.update(
+        script=Markup(script),
+        script_digest=f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}",  # so that no other can run
         latency=latency,
         map=map,
         palette=palette,

@@ -55,7 +55,7 @@ class Printer:
 
     def problem(self, problem: Problem) -> None:
         self.line()
-        self.line(one_line(problem.title), verdict=problem.status.upper())
+        self.line(one_line(problem.heading), verdict=problem.status.upper())
         for line in explanation(problem):
             self.line(line, indent=2)
 

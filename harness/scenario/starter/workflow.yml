@@ -1,4 +1,3 @@
-# There is one thing to fill in: replace OWNER, below, with the GitHub account that holds the harness.
 name: Memory growth
 
 on:
@@ -26,7 +25,7 @@ jobs:
         with:
           persist-credentials: false
       # The example needs nothing more. Steps that build or install your own program go here.
-      - uses: OWNER/memory-growth-harness@main
+      - uses: OWNER/REPO@REF
         with:
           scenario: scenarios/weekly.yaml
           set: soak=${{ github.event_name == 'pull_request' && '5m' || '1h' }}
