@@ -1,24 +1,22 @@
 """`harness.assert_no_growth`: repeats a call until the growth rule can tell."""
 
 import asyncio
-import ctypes
-import gc
 import inspect
+import math
 import resource
 import time
-import tracemalloc
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.analyzer.judge import judge
+from harness.integrations.levels import Levels, old_objects_set_aside, reading_levels
 from harness.model.checks import Checks, Rule
 from harness.model.recording import Recording
 from harness.model.signals import SIGNALS
 from harness.model.status import Status
-from harness.sampler.heap import Heap, UnknownAllocatorError
 from harness.sampler.own import read_own
 from harness.text.units import GIB, KB, MB, format_duration, plural
 
@@ -29,11 +27,7 @@ DEFAULT_TIMEOUT_S = 20.0
 _MOST_CALLS = 2**15
 _SAMPLES = 32  # at the first look. Each later look has twice the calls, and is thinned to twice as many samples
 _LOOKS = 11
-# What fixtures and mocks keep for each call stays under this.
-_ALLOWED_BYTES = 250
-# Collected and trimmed, these curves are far quieter than a running program's. With a lower floor, a slow function
-# needs fewer calls.
-_FLOOR_BYTES = 125 * KB
+_ALWAYS_SEEN_BYTES = 2 * KB  # a call, also where the timeout leaves too few calls for more
 _RUNAWAY_BYTES = 2 * GIB
 
 
@@ -41,13 +35,24 @@ class _Quantity(NamedTuple):
     resource: str
     must_see: float  # a pass counts only once it would have caught this much a call
     most: float  # growth at which a failing curve ends the test early, before the leak does harm
+    allowed: float = 0  # a call
+    # Collected and trimmed, these curves are far quieter than a running program's. A lower floor needs fewer calls.
+    floor: float | None = None
 
 
 class _Appraisal(NamedTuple):
     curve: _Quantity
     status: Status
     rate: float
-    is_sharp: bool
+    highest: float  # that the rate can be
+
+    def would_show(self, rate: float) -> bool:
+        """Half, so that a leak of that size is well clear of the edge."""
+        return self.highest <= rate / 2
+
+    @property
+    def is_sharp(self) -> bool:
+        return self.would_show(self.curve.must_see)
 
 
 def assert_no_growth(function: Callable[[], object], *, timeout: float = DEFAULT_TIMEOUT_S) -> None:
@@ -71,41 +76,17 @@ def calls_until_sure(timeout_s: float) -> Generator[None, None, None]:
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout_s
     yield  # the first call may load what it likes
-    was_frozen = gc.get_freeze_count() > 0
-    gc.collect()
-    gc.freeze()  # each collection then skips all that was there before, which makes it quick
-    try:
-        with _live_count() as live_bytes:
-            yield from _Trial(deadline, timeout_s, live_bytes).run()
-    finally:
-        if not was_frozen:
-            gc.unfreeze()
-
-
-@contextmanager
-def _live_count() -> Iterator[Callable[[], int]]:
-    """Where the allocator has no count, as in a free-threaded Python, tracemalloc keeps one. That slows the calls."""
-    try:
-        count, must_trace = Heap().live_bytes, False
-    except UnknownAllocatorError:
-        count, must_trace = (lambda: tracemalloc.get_traced_memory()[0]), not tracemalloc.is_tracing()
-    if must_trace:
-        tracemalloc.start()
-    try:
-        yield count
-    finally:
-        if must_trace:
-            tracemalloc.stop()
+    with old_objects_set_aside(), reading_levels() as read:
+        yield from _Trial(deadline, timeout_s, read).run()
 
 
 class _Trial:
-    def __init__(self, deadline: float, timeout_s: float, live_bytes: Callable[[], int]) -> None:
-        self._deadline, self._timeout_s, self._live_bytes = deadline, timeout_s, live_bytes
-        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    def __init__(self, deadline: float, timeout_s: float, read: Callable[[], Levels]) -> None:
+        self._deadline, self._timeout_s, self._read = deadline, timeout_s, read
         spare_fds = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - (read_own().fds or 0)
         self._curves = (
-            _Quantity("memory", 2 * KB, 256 * MB),  # the live heap
-            _Quantity("memory", 2 * KB, 256 * MB),  # resident memory, which also has what bypasses malloc
+            _Quantity("memory", 100, 256 * MB, allowed=20, floor=16 * KB),  # the live heap
+            _Quantity("memory", _ALWAYS_SEEN_BYTES, 256 * MB, allowed=250, floor=125 * KB),  # resident memory
             _Quantity("fds", 1, min(256, spare_fds / 2) if spare_fds > 0 else 256),
             _Quantity("threads", 1, 256),
         )
@@ -137,7 +118,7 @@ class _Trial:
                 return
             if has_run_away:
                 raise AssertionError(
-                    self._describe([_Appraisal(self._curves[0], Status.FAIL, max(grown) / self._calls, True)])
+                    self._describe([_Appraisal(self._curves[0], Status.FAIL, max(grown) / self._calls, math.inf)])
                 )
             if is_last:
                 return self._settle_for_less(verdicts)
@@ -150,7 +131,8 @@ class _Trial:
         """A curve that wanders without a clear rise passes, if even so it rises by less than we promise to see."""
         __tracebackhide__ = True
         heap, resident, *counts = verdicts
-        if all(each.is_sharp for each in (heap, *counts)) and (resident.is_sharp or resident.status is Status.PASS):
+        is_bounded = heap.would_show(_ALWAYS_SEEN_BYTES) and all(each.is_sharp for each in counts)
+        if is_bounded and (resident.is_sharp or resident.status is Status.PASS):
             return
         raise AssertionError(
             f"Could not tell whether it grows: {plural(self._calls, 'call')}, with a timeout of "
@@ -159,11 +141,7 @@ class _Trial:
         )
 
     def _measure(self) -> np.ndarray:
-        gc.collect()
-        if self._trim:
-            self._trim(0)
-        own = read_own()
-        return np.array([self._live_bytes(), own.memory, own.fds or 0, own.threads], dtype=float)
+        return np.array(self._read(), dtype=float)
 
     def _sample(self) -> np.ndarray:
         """The growth so far."""
@@ -187,11 +165,8 @@ class _Trial:
 
 
 def _judge_curve(curve: _Quantity, position: np.ndarray, values: np.ndarray) -> _Appraisal:
-    floor, allowed = (_FLOOR_BYTES, _ALLOWED_BYTES) if curve.resource == "memory" else (None, 0)
-    rule = Rule(resource=curve.resource, name="growth", limit=allowed, per="call")
+    rule = Rule(resource=curve.resource, name="growth", limit=curve.allowed, per="call")
     recording = Recording("call", position, {curve.resource: values}, axis="call")
-    (check,) = judge(recording, Checks(rules=(rule,)), chances=_LOOKS, floor=floor).checks
+    (check,) = judge(recording, Checks(rules=(rule,)), chances=_LOOKS, floor=curve.floor).checks
     highest = check.detectable if check.status is Status.PASS else check.interval and check.interval[1]
-    # Half, so that a leak of the promised size is well clear of the edge.
-    is_sharp = isinstance(highest, float) and highest <= curve.must_see / 2
-    return _Appraisal(curve, check.status, check.value or 0, is_sharp)
+    return _Appraisal(curve, check.status, check.value or 0, highest if isinstance(highest, float) else math.inf)

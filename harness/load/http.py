@@ -97,6 +97,8 @@ class HttpClient:
                 auto_decompress=bool(step.contains or step.lacks or step.captures or step.gives or step.room),
             ) as answer:
                 exchange.status = str(answer.status)
+                if answer.status >= 500:  # uvicorn then closes it unannounced, and the next request would be blamed
+                    _retire(answer, exchange)
                 exchange.is_stream = answer.headers.get("Content-Type", "").startswith(_STREAMS)
                 exchange.objection = None if step.is_made else _objection(exchange, answer)
                 if step.captures or "Set-Cookie" in answer.headers:
@@ -145,6 +147,13 @@ class HttpClient:
         for session in self._sessions.values():
             await session.close()
         await self._connector.close()
+
+
+def _retire(answer: aiohttp.ClientResponse, exchange: Exchange) -> None:
+    if answer.connection and answer.connection.protocol:
+        answer.connection.protocol.force_close()
+    elif exchange.transport:  # the whole answer is here
+        exchange.transport.close()
 
 
 @lru_cache(64)

@@ -1,0 +1,1 @@
+"""Which test keeps memory: the work behind the pytest plugin."""

@@ -1,0 +1,96 @@
+"""Reads the process between tests, cheaply, and notes after which ones it held more."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+
+import pytest
+
+from harness.integrations.levels import Levels, less
+from harness.integrations.suite.repeats import output_kept
+
+LARGE = (1e6, 4e6, 1, 1)  # a suspect with such a gain is run again, whatever that costs
+_LEAST_BYTES = 64_000
+_PYTESTS_OWN_BYTES = 5000  # for each test: its reports, without their output
+_TESTING_PER_READING, _TESTING_PER_SWEEP = 20, 50  # in time
+
+
+def reaches(gain: Levels, least: Levels) -> bool:
+    return any(amount >= bar for amount, bar in zip(gain, least, strict=True))
+
+
+@dataclass(eq=False)
+class Suspect:
+    items: Sequence[pytest.Item]  # several, where they were too quick to be worth a reading each
+    gain: Levels
+    took_s: float
+
+
+class Screening:
+    """What survives a reading is frozen, so that the next collection has only one test's objects to look at."""
+
+    def __init__(self, read: Callable[[], Levels]) -> None:
+        self.suspects: list[Suspect] = []
+        self._read, self._is_reading = read, False
+        self._items: list[pytest.Item] = []
+        self._in_module: list[Suspect] = []
+        self._creep = self._reading_s = self._sweep_due = 0.0
+        self._level = self._module_level = self._reading(sweeps=True)
+        self._read_at = perf_counter()
+
+    def heed_collection(self, phase: str, about: dict[str, int]) -> None:
+        """A test that asks for a collection gets a whole one."""
+        is_asked_for = about["generation"] == 2 and not (gc.isenabled() and gc.get_count()[0] > gc.get_threshold()[0])
+        if phase == "start" and is_asked_for and not self._is_reading:
+            gc.unfreeze()
+
+    def _reading(self, *, sweeps: bool = False) -> Levels:
+        began, self._is_reading = perf_counter(), True
+        if sweeps:
+            gc.unfreeze()
+        level = self._read()
+        gc.freeze()
+        took_s, self._is_reading = perf_counter() - began, False
+        if sweeps:
+            self._sweep_due = began + _TESTING_PER_SWEEP * took_s
+        else:  # a slow one tells of the garbage of one test, and not of what the next will cost
+            self._reading_s = min(took_s, 2 * self._reading_s or took_s)
+        return level
+
+    @contextmanager
+    def excusing(self) -> Iterator[None]:
+        before = self._reading()
+        yield
+        self._excuse(less(self._reading(), before))
+
+    def _excuse(self, gain: Levels) -> None:
+        self._level, self._module_level = less(self._level, gain, -1), less(self._module_level, gain, -1)
+
+    def after(self, item: pytest.Item, *, ends_module: bool) -> None:
+        self._items.append(item)
+        self._excuse((_PYTESTS_OWN_BYTES + output_kept(item), 0, 0, 0))
+        if (took_s := perf_counter() - self._read_at) < _TESTING_PER_READING * self._reading_s and not ends_module:
+            return
+        gain = less(level := self._reading(), self._level)
+        # Small gains add up, and the test that fills the measure stands for them. A large loss may hide a gain.
+        self._creep = max(self._creep + gain[0], 0)
+        if reaches((max(self._creep, -gain[0]), *gain[1:]), (_LEAST_BYTES, *LARGE[1:])):
+            self._in_module.append(Suspect(self._items, gain, took_s))
+            self._creep = 0
+        self._items, self._level = [], level
+        is_large = ends_module and any(reaches(each.gain, LARGE) for each in self._in_module)
+        if is_large or perf_counter() > self._sweep_due:
+            self._level = self._reading(sweeps=True)
+        if ends_module:
+            self._end_module()
+        self._read_at = perf_counter()
+
+    def _end_module(self) -> None:
+        """Its fixtures are gone. What went with them was not kept, and that saves making them again."""
+        kept = less(self._level, self._module_level)
+        for each in self._in_module:
+            each.gain = tuple(map(min, each.gain, kept))
+        self.suspects += self._in_module
+        self._in_module, self._module_level = [], self._level
