@@ -14,7 +14,7 @@ from harness.model.version import VERSION
 from harness.text.secrets import learn_from_named, learn_from_words, masked
 
 # Each is `command` in the module of that name. They import the pipeline only when they run, so --help is quick.
-COMMANDS = ("init", "validate", "run", "watch", "analyze", "report", "email", "history", "compare", "schema")
+COMMANDS = ("init", "validate", "run", "watch", "analyze", "report", "email", "history", "compare", "bisect", "schema")
 
 
 class _Commands(click.Group):

@@ -42,6 +42,12 @@ class Change(Frozen):
     last_good_curve: Sketch | None = None
     message: str
 
+    @property
+    def commits(self) -> tuple[str, str] | None:
+        """On either side of its latest turn, where they differ."""
+        before, after = (run.commit if run else None for run in (self.before_turn, self.after_turn))
+        return (before, after) if before and after and before != after else None
+
 
 class Step(AboutResource):
     """A lasting change of level between runs."""

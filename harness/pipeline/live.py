@@ -39,13 +39,17 @@ class LiveRun:
         self._stems: set[str] = set()
 
     def run(
-        self, plan: WorkloadPlan, showing: Callable[[WorkloadRun], AbstractContextManager[object]] = nullcontext
+        self,
+        plan: WorkloadPlan,
+        showing: Callable[[WorkloadRun], AbstractContextManager[object]] = nullcontext,
+        goes_on: Callable[[WorkloadRecord, float], bool] | None = None,
     ) -> WorkloadRecord:
+        """`goes_on` alone then decides at each look, with the share of the longest duration that is done."""
         self._stems.add(stem := file_name(masked_by_place(plan.name), self._stems))
         callbacks = Callbacks(
             on_begin=self._keep,
-            is_unsure=partial(is_unsure, folder=self._folder),
-            has_small_rise=partial(has_small_rise, folder=self._folder),
+            is_unsure=goes_on or partial(is_unsure, folder=self._folder),
+            has_small_rise=lambda workload: not goes_on and has_small_rise(workload, self._folder),
         )
         running = WorkloadRun(plan, self._folder / stem, self._waiter, callbacks)
         cpu_s, wall_s = time.process_time(), time.monotonic()

@@ -39,7 +39,7 @@ class Problem:
     also: tuple[str, ...] = ()  # the other workloads, or resources of this process, of which the same is said
     who: str = ""  # the process, with its workload where that is needed to tell it from others
     was: str = ""  # how it stood in a run that this one is compared with
-    to_run: str | None = None  # the command that says more
+    to_run: tuple[str | None, ...] = ()  # the commands that say more
 
     @property
     def is_of_lives(self) -> bool:
@@ -105,8 +105,8 @@ class Problem:
         yield from story.commit_rows(self.change)
         if self.workload.owner:
             yield Passage("Owner", ", ".join(self.workload.owner))
-        if self.to_run:
-            yield Passage("Next", "", self.to_run)
+        commands = zip(("Next", "Then"), filter(None, self.to_run), strict=False)
+        yield from (Passage(label, "", command) for label, command in commands)
 
     @property
     def details(self) -> Iterator[Passage]:
@@ -210,7 +210,8 @@ class Outline:
         name = workload.name if process.kind == workload.name else process.name  # replicas have one history
         change = self._changes.get((workload.name, name, check.key))
         who = name if self._namesakes[process.name] == 1 or name == workload.name else f"{name} in {workload.name}"
-        to_run = story.command_to_diagnose(self.run, workload, process) if check.resource in DIAGNOSED else None
+        to_diagnose = story.command_to_diagnose(self.run, workload, process) if check.resource in DIAGNOSED else None
+        to_run = story.command_to_bisect(self.run, workload, change), to_diagnose
         finding = process.first_finding(check)
         return Problem(Status.FAIL, workload, check.message, process, check, finding, change, who=who, to_run=to_run)
 

@@ -136,5 +136,16 @@ def command_to_diagnose(run: RunResult, workload: WorkloadResult, process: Proce
         return run.command.replace("harness watch ", "harness watch --diagnose ", 1)
     if not run.command.startswith("harness run "):
         return None
-    whole = re.sub(r" --(only|shard)[ =]('[^']*'|\S+)| --diagnose", "", run.command)
-    return f"{whole} --only {shlex.quote(workload.name)} --diagnose"
+    return f"{_without(run.command, 'only|shard', 'diagnose')} --only {shlex.quote(workload.name)} --diagnose"
+
+
+def command_to_bisect(run: RunResult, workload: WorkloadResult, change: Change | None) -> str | None:
+    if not (change and change.commits and run.command and run.command.startswith("harness run ")):
+        return None
+    rest = _without(run.command, "only|shard|known", "diagnose|strict|no-strict").removeprefix("harness run ")
+    good, bad = (shlex.quote(commit[:12]) for commit in change.commits)
+    return f"harness bisect {rest} --only {shlex.quote(workload.name)} --good {good} --bad {bad}"
+
+
+def _without(command: str, options: str, flags: str) -> str:
+    return re.sub(rf" --({options})[ =]('[^']*'|\S+)| --({flags})(?!\S)", "", command)

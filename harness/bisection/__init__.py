@@ -1,0 +1,1 @@
+"""Which commit: the parts of `harness bisect`."""
