@@ -20,7 +20,7 @@ _HARMFUL = (256e6, 256e6, 40, 40)  # in all runs of one test
 _NOTHING: Levels = (0.0,) * 4
 _RUNS, _FEWEST_RUNS, _MOST_RUNS = 5, 3, 1100
 _FILLING_S, _ENDING_S, _POLL_S = 2.0, 2.0, 0.02  # for a cache to fill, and for threads to end
-_SHARE_OF_TIME, _LEAST_S = 0.06, 0.25  # for clearing small suspects
+_SHARE_OF_TIME, _LEAST_S = 0.06, 0.5  # for clearing small suspects
 
 RunAgain = Callable[[pytest.Item, Sequence[str] | None], bool]
 
@@ -70,7 +70,7 @@ class Confirming:
             failed = [each for each in items if function_of(each) not in self._guilty and not self._examine(each)]
             if len(self.outcome.leaks) > found:
                 continue
-            left_s -= perf_counter() - began
+            left_s -= (perf_counter() - began) * (not is_large)
             if items and reaches(gain, LARGE):
                 name = (failed or items)[-1].nodeid + " and the quick tests around it" * (len(items) > 1)
                 (self.outcome.unrepeatable if failed else self.outcome.once)[name] = gain
