@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 _MOST_HELD = 0.025  # of the time, which is what it costs a load that sends as fast as it can
 _DRAINING_S, _SETTLING_S = 0.25, 0.002  # a server is not done with a request as soon as it has answered
-_WORTH_WAITING_S, _MOST_MISSES = 2.0, 3
+_WORTH_WAITING_S = 2.0
 
 # Each holds or releases one load. It gives the event that tells when none of its requests is open, if it is running.
 Switch = Callable[[bool], threading.Event | None]
@@ -32,7 +32,7 @@ class Lull:
     def held(self) -> Iterator[None]:
         with self._lock:
             now = time.monotonic()
-            if not self._users and now >= self._next_at and self._misses < _MOST_MISSES:
+            if not self._users and now >= self._next_at:
                 self._began, self._quiet_at = now, None
                 self._drained = list(filter(None, [switch(True) for switch in self.switches]))
             self._users += 1
@@ -51,7 +51,9 @@ class Lull:
         for switch in self.switches:
             switch(False)
         now, self._drained = time.monotonic(), []
-        self._misses = 0 if self._quiet_at else self._misses + 1  # a stream may never end
+        self._misses = 0 if self._quiet_at else self._misses + 1
         # While the open requests drain, the server is still at work for most of the time.
         draining_s = (self._quiet_at or now) - self._began
-        self._next_at = self._began + (now - self._began - 0.75 * draining_s) / _MOST_HELD
+        gap_s = (now - self._began - 0.75 * draining_s) / _MOST_HELD
+        # A stream may never end, and a busy machine recovers: so try less and less often.
+        self._next_at = self._began + gap_s * 2 ** max(self._misses - 2, 0)

@@ -48,7 +48,7 @@ def test_it_shows_in_every_report_as_known(tmp_path):
 def test_it_excuses_one_check_up_to_a_rate_and_until_a_date(entry, code, words):
     outline = Outline(result := concluded(leaking(), known=[entry]))
     (problem,) = outline.problems + outline.known
-    assert (exit_code_of(result), words in problem.message) == (code, True)
+    assert (exit_code_of(result), words in " ".join(row.text for row in problem.rows)) == (code, True)
 
 
 def test_it_hides_no_other_failure_doubt_or_abort():

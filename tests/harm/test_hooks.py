@@ -27,6 +27,7 @@ def watch(tmp_path, script):
     (tmp_path / "start.sh").write_text(script)
     (tmp_path / "tmp").mkdir(mode=0o700)
     options = ["--growth", "off", "--peak", "1GB", "--heap", "on", "--interval", "0.05s", "--out", tmp_path / "out"]
+    options.append("--no-strict")  # a second start is a large part of so short a run
     done = cli.harness("watch", *options, "--", "sh", tmp_path / "start.sh", env={"TMPDIR": str(tmp_path / "tmp")})
     assert done.returncode == 0 and done.stdout.count("app ok") == 1, done.stdout + done.stderr
     return done

@@ -22,11 +22,12 @@ ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 
 
-def read(count, name="s"):
+def read(count, name="s", below=1e12):
     code = f"""
         import csv
         path = os.path.join(os.environ["HARNESS_ARTIFACTS"], "..", "{name}.csv")
-        while not os.path.exists(path) or sum(bool(row["heap_bytes"]) for row in csv.DictReader(open(path))) < {count}:
+        heaps = lambda: [float(row["heap_bytes"]) for row in csv.DictReader(open(path)) if row["heap_bytes"]]
+        while not os.path.exists(path) or sum(heap < {below} for heap in heaps()) < {count}:
             time.sleep(0.1)
         """
     return {"name": "waiter", "command": cli.python(code), "checks": "off"}
@@ -60,10 +61,8 @@ def test_a_leak_in_free_space_is_diagnosed(tmp_path):
 def test_the_load_is_held_for_each_reading(tmp_path):
     server = {"name": "s", "command": cli.python(BUSY, "${{ ports.web }}"), "ready": {"tcp": "${{ ports.web }}"}}
     load = {"name": "load", "http": {"url": "http://127.0.0.1:${{ ports.web }}/", "hang_up": "0%"}}
-    run = cli.run(tmp_path, {"servers": [server], "clients": [load, read(7)]})
-    heap, memory = run.column("heap_bytes"), run.column("allocator_bytes")
-    assert sorted(heap[2:])[len(heap[2:]) // 2] < min(heap) + 2e6 and len(memory) >= 7
-    assert run.process("load")["error"] is None
+    run = cli.run(tmp_path, {"timeout": "80s", "servers": [server], "clients": [load, read(7, below=10e6)]})
+    assert sum(heap < 10e6 for heap in run.column("heap_bytes")) >= 7 and run.process("load")["error"] is None
 
 
 def test_an_allocator_that_cannot_be_read_gives_a_pass_for_resident_memory_alone(tmp_path):

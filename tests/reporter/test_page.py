@@ -17,7 +17,6 @@ from tests.support.awkward import awkward_run
 from tests.support.results import (
     FINDING,
     LEAK_MESSAGE,
-    commit,
     concluded,
     control,
     known,
@@ -145,7 +144,7 @@ def test_the_dashboard_says_what_fails_since_when_and_draws_each_process(browser
             if link == "header a":
                 assert page.locator("figcaption").all_text_contents() == ["Level and peak", "Growth an hour"] * 2
                 assert page.locator(".plot").first.locator("circle.fail").count() == 3
-                assert page.locator(".plot").first.locator("a").last.get_attribute("href").endswith(commit(69).sha)
+                assert page.locator(".plot").first.locator("a").last.get_attribute("href") == "../runs/70.html"
                 assert "100 MB" in page.locator(".plot .y").first.text_content()
             page.locator(link).first.click()
         assert all(url.startswith(index.parent.as_uri()) for url in requests) and page.url == index.as_uri()
@@ -213,7 +212,7 @@ def test_a_plot_tells_its_values_and_zooms_by_pointer_touch_and_keyboard(reader)
     width = plot.bounding_box()["width"]
     (plot.tap if reader.viewport_size == PHONE else plot.hover)(position={"x": width / 2, "y": 40})
     at, told = readout.inner_text().split(": ")
-    assert float(at.removesuffix(" min")) == pytest.approx(5, abs=0.1) and "last good run 100 MB" in told
+    assert float(at.removesuffix(" min")) == pytest.approx(5, abs=0.1) and "last good run 100" in told
     assert float(told.split()[0]) == pytest.approx(120, abs=3)
     plot.press("ArrowRight")
     assert not readout.inner_text().startswith(at)

@@ -26,7 +26,7 @@ def draw(chart: Chart) -> bytes:
             axis.set_ticks([share for share, _ in ticks], [label for _, label in ticks])
         axes.tick_params(length=0, pad=6, labelsize=12, labelcolor=MUTED)
         axes.spines[:].set_color(GRID)
-        axes.grid(axis="y", color=GRID)
+        axes.grid(axis="y", color=GRID, linewidth=1)
         axes.set_axisbelow(True)
         axes.axvspan(0, chart.warmup or 0, color=WARMUP, linewidth=0, zorder=0)
         axes.vlines(chart.rounds, 0, 1, color=ROUND, linewidth=0.5)
