@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
+from harness.cli.help import GroupedCommand
 from harness.cli.options import check_options, delivery_options, history_option, out_option, parsed, strict_option
 from harness.importers.source import NONE, Hints
 from harness.text.units import SIZE_UNITS, parse_positive_duration
@@ -20,7 +21,7 @@ def _unit(_context: click.Context, _option: click.Parameter, text: str | None) -
     return size
 
 
-@click.command(short_help="Judge recordings that you already have.")
+@click.command(cls=GroupedCommand, short_help="Judge recordings that you already have.")
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path))
 @out_option
 @click.option("--json", "as_json", is_flag=True, help="Print result.json, and nothing else.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from harness.cli.help import GroupedCommand
 from harness.cli.options import (
     baseline_option,
     delivery_options,
@@ -25,7 +26,7 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str | None) 
     return int(match[1]), int(match[2])
 
 
-@click.command(short_help="Run a scenario, judge it and write its reports.")
+@click.command(cls=GroupedCommand, short_help="Run a scenario, judge it and write its reports.")
 @click.argument("scenario", type=click.Path(path_type=Path))
 @out_option
 @only_option

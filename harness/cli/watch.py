@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from harness.cli.help import GroupedCommand
 from harness.cli.options import check_options, out_option, parsed, strict_option
 from harness.text.units import parse_positive_duration
 
@@ -12,7 +13,11 @@ if TYPE_CHECKING:
     from harness.model.plan import HeapMode
 
 
-@click.command(short_help="Judge one command or running process.", context_settings={"allow_interspersed_args": False})
+@click.command(
+    cls=GroupedCommand,
+    short_help="Judge one command or running process.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Attach to this process; it is left running.")
 @click.option("--container", metavar="NAME", help="Attach to this Docker or Podman container; it is left running.")

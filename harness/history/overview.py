@@ -1,5 +1,6 @@
 """Where each series of a history stands, for its dashboard."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
+from harness.analyzer.rates import Magnitudes
 from harness.history.changes import change_of
 from harness.history.entries import RECENT_RUNS
 from harness.history.past import Past
@@ -29,7 +31,8 @@ class OpenProblem:
     message: str
     known: Known | None
     last_seen: Past
-    why: str | None = None
+    why: str | None
+    magnitudes: Magnitudes
 
 
 @dataclass(frozen=True)
@@ -100,9 +103,9 @@ class Overview:
             is_bad = row and row["status"] != Status.PASS
             if is_bad and (change := change_of(self._database, subject["number"], (row["started"], row["run"]))):
                 known = Known.model_validate_json(row["known_json"]) if row["known_json"] else None
-                yield OpenProblem(
-                    change, Status(row["status"]), row["message"] or "", known, self._by_number[row["run"]], row["why"]
-                )
+                status, seen = Status(row["status"]), self._by_number[row["run"]]
+                magnitudes = json.loads(row["magnitudes_json"] or "{}")
+                yield OpenProblem(change, status, row["message"] or "", known, seen, row["why"], magnitudes)
 
     def processes(self) -> Iterator[tuple[str, str, list[FigureSeries]]]:
         """Each with its workload. One at a time, since all figures together would take much memory."""

@@ -118,3 +118,9 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not {"numpy", "PIL", "pydantic"} & imported
+
+
+def test_help_has_the_options_of_a_first_try_before_the_groups():
+    first, *groups = cli.harness("watch", "--help").stdout.partition("\nOptions:")[2].split("\n\n")
+    assert "--load" in first and "--diagnose" in first and first.count("\n  -") <= 6
+    assert "--peak" in next(group for group in groups if group.startswith("Judging:"))

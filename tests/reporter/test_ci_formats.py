@@ -112,7 +112,7 @@ def test_a_terminal_gets_colour_and_brackets_stay(tmp_path, monkeypatch):
 def test_workloads_that_never_ran_are_one_problem():
     lost = [WorkloadResult(name=f"w{number}", reason="Its shard is missing.") for number in range(25)]
     titles = [problem.title for problem in Outline(run(*lost, workload(status="fail"))).problems]
-    assert titles == ["w0, w1, w2 and 22 more", "serve / server: growth of memory"]
+    assert titles == ["serve / server: growth of memory", "w0, w1, w2 and 22 more"]
 
 
 def test_outside_github_actions_nothing_is_published(github, monkeypatch, capsys):

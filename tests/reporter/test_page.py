@@ -60,11 +60,11 @@ def test_the_verdict_comes_first_and_then_the_worst(opened):
         assert page.inner_text("h1") == "server in is-fail keeps 240 MB an hour; 1 more problem"
         assert page.locator("h1").bounding_box()["y"] < 200
         assert page.locator("summary h3").all_inner_texts() == ["is-error", "is-fail", "is-inconclusive", "is-pass"]
-        error, failure, _ = page.locator(".problem").all_inner_texts()
+        failure, error, _ = page.locator(".problem").all_inner_texts()
         assert "exited with code 1" in error and "KeyError: 'model'" in error
         assert LEAK_MESSAGE not in failure and FINDING.message in failure and FINDING.source_line in failure
         page.locator(".problem summary").click()
-        assert LEAK_MESSAGE in page.locator(".problem").nth(1).inner_text()
+        assert LEAK_MESSAGE in page.locator(".problem").first.inner_text()
         assert "Re-enable once the PTX failures are fixed." in page.inner_text("main")
 
 
@@ -134,7 +134,7 @@ def test_the_dashboard_says_what_fails_since_when_and_draws_each_process(browser
         page, requests = context.new_page(), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(index.as_uri())
-        failure, leak = page.locator(".problem").all_inner_texts()
+        failure, leak = page.locator(".problem").all_text_contents()
         assert page.inner_text("h1") == "1 problem, and 1 known leak"
         assert name in failure and "Failing since 2027-02-06, for 3 runs" in failure and "2999-01-01" in leak
         assert page.locator(".figures .badge").all_inner_texts() == ["FAIL", "KNOWN", "CAUGHT"]
@@ -230,7 +230,8 @@ def test_each_square_and_dot_of_the_dashboard_opens_its_run(reader, story):
         [square.get_attribute("class") for square in row.locator("a").all()] for row in reader.locator(".runs").all()
     ]
     assert rows == [["pass", "pass", "fail", "fail"], ["error"] * 4, ["known"] * 4]
-    assert FINDING.message in reader.inner_text(".problem.fail")
+    card = reader.inner_text(".problem.fail")
+    assert FINDING.message in card and "api keeps 900 MB an hour, worse since 0003000" in card
     reader.locator(".runs a").nth(2).click()
     assert "2026-12-03" in reader.inner_text("h1") and FINDING.message in reader.inner_text("main")
     reader.go_back()

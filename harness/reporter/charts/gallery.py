@@ -20,6 +20,7 @@ from harness.store.samples import load_recording
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
 _MOST_FLAME_GRAPHS = 10
+_MOST_STACK_BYTES = 100_000_000
 
 # A `time.monotonic()`, or None. A signal may set one at any moment.
 Deadline = Callable[[], float | None]
@@ -102,7 +103,7 @@ class Gallery:
         if not process.diagnosis or not process.diagnosis.stacks or self._flame_graphs >= _MOST_FLAME_GRAPHS:
             return []
         path = self._folder / process.diagnosis.stacks
-        if not is_file_in(self._folder, path):
+        if not is_file_in(self._folder, path) or path.stat().st_size > _MOST_STACK_BYTES:
             return []
         self._flame_graphs += 1
         title = f"Growth after warm-up: {place(workload, process)}"

@@ -146,13 +146,15 @@ class Outline:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """Errors, then failures; of each, the new ones first. A lost shard is one problem, not one a workload."""
+        """What is news comes first, and a leak before an error. A lost shard is one problem, not one a workload."""
         groups: dict[object, list[Problem]] = {}
         for problem in (problem for workload in self.ran for problem in self.problems_of(workload)):
             never_ran = not problem.workload.processes and problem.change is None
             groups.setdefault(problem.message if never_ran or problem.is_of_lives else problem, []).append(problem)
         found = [replace(first, also=tuple(other.name for other in rest)) for first, *rest in groups.values()]
-        return sorted(found, key=lambda p: (p.status.rank, p.change is not None and p.change.kind == "ongoing"))
+        return sorted(
+            found, key=lambda p: (bool(p.change and p.change.kind == "ongoing"), not p.is_a_failed_check, p.status.rank)
+        )
 
     @cached_property
     def known(self) -> list[Problem]:
@@ -252,14 +254,9 @@ class Outline:
 
     @cached_property
     def _story(self) -> str:
-        """What is news comes first, and a leak before an error."""
-
-        def rank(problem: Problem) -> tuple[bool, bool]:
-            return problem.change is not None and problem.change.kind == "ongoing", not problem.is_a_failed_check
-
         if not self.problems:
             return ""
-        first, *rest = sorted(self.problems, key=rank)
+        first, *rest = self.problems
         others = [
             rest and plural(len(rest), "more problem"),
             self.known and plural(len(self.known), "known leak"),

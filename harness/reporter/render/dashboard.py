@@ -13,13 +13,13 @@ from harness.model.signals import signal_of
 from harness.model.status import Status
 from harness.reporter.charts.chart import Chart, thumbnail_of
 from harness.reporter.charts.panels import commit_url, page_of, panel_of
-from harness.reporter.content import news
-from harness.reporter.content.verdict_words import WORST_FIRST, word_for_part, word_for_whole
+from harness.reporter.content import news, story
+from harness.reporter.content.verdict_words import WORST_FIRST, word_for_part, word_for_stored, word_for_whole
 from harness.reporter.render.templating import render
 from harness.reporter.write import PAGE
 from harness.store.files import write_atomically
 from harness.text.names import file_name
-from harness.text.units import plural
+from harness.text.units import Axis, plural
 
 _PROCESSES, _RUNS = "processes", "runs"
 _OURS = b'<meta name="generator" content="harness history">'
@@ -88,7 +88,18 @@ def _is_ours(page: Path) -> bool:
 
 
 def _render(template: str, **values: object) -> str:
-    return render(template, news=news, commit_url=commit_url, page_of=page_of, recent_runs=RECENT_RUNS, **values)
+    helpers = {"news": news, "story": story, "commit_url": commit_url, "page_of": page_of, "lead_of": _lead_of}
+    return render(template, recent_runs=RECENT_RUNS, **helpers, **values)
+
+
+def _lead_of(problem: OpenProblem) -> str | None:
+    """The sentence that the run's own report leads with, for a leak."""
+    change, rates = problem.change, problem.magnitudes
+    axes: list[Axis] = ["request", "round", "second"]
+    per = next((per for per in axes if rates.get(per)), None)
+    if change.check not in ("memory.growth", "heap.growth") or not per:
+        return None
+    return f"{change.process} keeps {signal_of('memory').rate(rates[per], per)}{story.since(change)}"
 
 
 def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSection:
@@ -122,6 +133,10 @@ def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSecti
 def _run_page(overview: Overview, run: Past, title: str) -> str:
     """What the history has of a run, which outlasts the report among its CI job's artifacts."""
     verdicts, figures = overview.kept_of(run)
+    are_known: dict[tuple[str, str, str], bool] = {}  # by resource, whether all of its failures were excused
+    for row in (row for row in verdicts if row["status"] == Status.FAIL):
+        key = row["workload"], row["process"], row["topic"].rpartition(".")[0]
+        are_known[key] = are_known.get(key, True) and bool(row["known_json"])
     rows = []
     for row, sketch in figures:
         signal = signal_of(row["topic"], row["unit"])
@@ -129,7 +144,9 @@ def _run_page(overview: Overview, run: Past, title: str) -> str:
             rate = "" if row["rate"] is None else signal.rate(row["rate"], row["per"] or "second")
             cells = signal.amount(row["level"]), signal.amount(row["peak"]), rate
             name = f"{row['workload']} / {row['process']}: {signal.label}"
-            rows.append((row["status"], name, sketch and thumbnail_of(sketch), cells))
+            is_known = are_known.get((row["workload"], row["process"], row["topic"]))
+            word = row["status"] != Status.SKIPPED and word_for_stored(Status(row["status"]), is_known)
+            rows.append((word, name, sketch and thumbnail_of(sketch), cells))
     problems = [(word_for_part(Status(row["status"]), is_known=bool(row["known_json"])), row) for row in verdicts]
     problems.sort(key=lambda problem: WORST_FIRST.index(problem[0]))
     return _render("dashboard_run.html", series=title, run=run, problems=problems, rows=rows)

@@ -25,10 +25,12 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
 
 def explanation(problem: Problem, log_lines: int = 15) -> list[str]:
     lines = [] if problem.is_a_failed_check else [one_line(problem.message)]
-    for passage in (*problem.rows, *problem.details):
+    details = list(problem.details)
+    for passage in (*problem.rows, *details):
+        lines += ["In detail:"] * (passage in details[:1])
         is_quoted_apart = passage.text and passage.quote
         url = "" if (passage.url or "") in passage.text else passage.url
-        lines.append(one_line(f"{passage.label}: {passage.text or passage.quote} {url}"))
+        lines.append("  " * (passage in details) + one_line(f"{passage.label}: {passage.text or passage.quote} {url}"))
         lines += [f"  | {one_line(passage.quote or '')}"] if is_quoted_apart else []
     for name, tail in problem.logs:
         lines.append(f"The log of {one_line(name)} ends:")
