@@ -4,10 +4,13 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from harness.model.errors import HarnessError, InputError
+from harness.model.places import ComposeService
+from harness.model.plan import WorkloadPlan
 from harness.targets.scratch import Scratch, on_a_disk
 from harness.text.printing import one_line, printable
 
@@ -85,6 +88,21 @@ class Worktree:
         git(self.root, "clean", "-ffdxq")
         if (self.root / ".gitmodules").exists():
             git(self.root, "submodule", "update", "--force", "--recursive")
+
+    def take(self, plan: WorkloadPlan, checkout: Checkout) -> WorkloadPlan:
+        """The plan, with its folder and its compose files here."""
+
+        def moved(path: Path) -> Path:
+            is_inside = (path := path.resolve()).is_relative_to(checkout.root)
+            return self.root / path.relative_to(checkout.root) if is_inside else path
+
+        servers = [
+            replace(each, place=replace(each.place, path=moved(each.place.path)))
+            if isinstance(each.place, ComposeService)
+            else each
+            for each in plan.servers
+        ]
+        return replace(plan, folder=moved(plan.folder), servers=tuple(servers))
 
     def begin(self, good: str, bad: str) -> None:
         git(self.root, "bisect", "start", "--no-checkout", bad, good, "--")

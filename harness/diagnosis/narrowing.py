@@ -137,10 +137,13 @@ class Narrowing:
         add(CONNECTION, self.totals[CONNECTION], map(by_connecting, cycle(plain)))
         for unit in (REQUEST, *sorted({each.status for each in plain}), HANG_UP):
             alike = [each for each in self.variants if unit in (each.unit, each.status)]
-            one_of_each = {each.kind: each for each in alike if each in harmless}
-            if len(one_of_each) > 1:
+            by_status: dict[str, dict[object, Variant]] = defaultdict(dict)
+            for each in filter(set(alike).__contains__, harmless):
+                by_status[each.status][each.kind] = each
+            if len({kind for own in by_status.values() for kind in own}) > 1:
+                in_turn = chain.from_iterable(zip(*(cycle(own.values()) for own in by_status.values()), strict=True))
                 count = count_for(times := sum(each.times for each in alike))
-                add(unit, times, (self._unexplained({each: count}) for each in cycle(one_of_each.values())))
+                add(unit, times, (self._unexplained({each: count}) for each in in_turn))
 
     def _examine(self, kind: list[Variant]) -> None:
         """Which of a kind's variants are guilty, and how much they keep."""

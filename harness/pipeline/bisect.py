@@ -135,7 +135,7 @@ class _Search:
             if (run := looks[end][-1][1]).status is Status.ERROR:
                 raise HarnessError(
                     f"The {end} end, {self.checkout.title(commit)}, is broken: {run.reason} "
-                    f"Its logs are in {self.out}. The worktree has only committed files, so `setup` has to build the rest."
+                    f"Its logs are in {self.out}. The worktree has only committed files, so `setup` builds the rest."
                 )
             self._say(commit, f"the {end} end {'fails' if has_failed(run) else 'does not fail'}")
             if end == "bad" and not has_failed(run):
@@ -177,9 +177,9 @@ class _Search:
         duration = Duration(
             min(first_s, longest_s), longest_s, until_sure_s=stated.until_sure_s if stated else _ENDLESS_S
         )
-        moved = self.worktree.root / self.plan.folder.resolve().relative_to(self.checkout.root)
+        moved = self.worktree.take(self.plan, self.checkout)
         live = LiveRun(record, folder, self.waiter)
-        workload = live.run(replace(self.plan, folder=moved, duration=duration), goes_on=goes_on)
+        workload = live.run(replace(moved, duration=duration), goes_on=goes_on)
         if self.waiter.signal is not None:
             raise HarnessError(f"The bisection was cut short by {signal_name(self.waiter.signal)}.")
         live.update()

@@ -36,6 +36,10 @@ from harness.text.printing import printable
 from harness.text.secrets import masked
 
 _UNDER_LOAD = Duration(60.0, 180.0, until_sure_s=900.0)  # where no --duration is given
+_NO_STEADY_WORK = (
+    "A test suite is no steady workload: this verdict can miss a test that leaks, and counts pytest's own records. "
+    "Run `pytest --memory-growth` instead, which names the tests."
+)
 
 
 @dataclass(frozen=True)
@@ -138,9 +142,12 @@ def watch(
     folder = open_folder(record, options.out)
     live = LiveRun(record, folder, waiter)
     on_begin(folder)
+    if any(os.path.basename(word.fill({})) in ("pytest", "py.test") for word in plan.processes[0].command.words[:4]):
+        progress.say(_NO_STEADY_WORK)
+        live.update(notes=[_NO_STEADY_WORK])
     live.run(plan, progress.showing if plan.servers and not plan.servers[0].keeps_our_output else nullcontext)
     if live.record.signal is not None:
-        live.update(notes=[f"The recording was ended by {signal_name(live.record.signal)}."])
+        live.update(notes=[*live.record.notes, f"The recording was ended by {signal_name(live.record.signal)}."])
     run = judge_run(live.record, folder)
     if options.diagnose and waiter.signal is None:
         run = with_diagnoses(run, [plan], folder, waiter, progress)

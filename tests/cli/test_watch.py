@@ -64,3 +64,9 @@ def test_bad_usage_exits_2_and_leaves_no_folder(tmp_path, arguments, words):
     done = harness("watch", *arguments, cwd=tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert words in done.stderr
+
+
+def test_watching_pytest_points_to_the_plugin(tmp_path):
+    (tmp_path / "pytest").symlink_to("/bin/true")
+    done = harness("watch", "--out", tmp_path / "out", "--", tmp_path / "pytest")
+    assert "Run `pytest --memory-growth` instead" in (tmp_path / "out/result.json").read_text(), done.stderr
