@@ -131,7 +131,8 @@ class Narrowing:
 
         def add(unit: str, times: float, bursts: Iterable[Left]) -> None:
             if all(each.guilty or each.unit != unit for each in self.causes):
-                self.causes += filter(None, [self._confirmed(unit, times, bursts)])
+                cause = self._confirmed(unit, times, bursts)
+                self.causes += [cause] if cause and _ALIKE * cause.interval[0] >= cause.each else []
 
         add(SECOND, self.totals[SECOND], map(self._unexplained, repeat({})))
         add(CONNECTION, self.totals[CONNECTION], map(by_connecting, cycle(plain)))

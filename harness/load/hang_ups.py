@@ -51,7 +51,8 @@ class HangUps:
         self._streams_more = step.hang_up is None and is_safe and order.protocol != "websocket"
         self._random = random.Random(repr(step) if step.is_made else step.label)
         self._is_sound = False
-        self._owed, self._first_piece_s = self._random.random() if step.is_made else 0.0, 0.0  # not all at once
+        self._owed = self._random.random() if step.is_made and self._share else 0.0  # not all at once
+        self._first_piece_s = 0.0
         self._in_a_row = self._pieces = 0
 
     def next(self, manner: Manner | None = None) -> Intent:

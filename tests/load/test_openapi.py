@@ -50,6 +50,7 @@ def test_with_writes_and_a_login_it_deletes_only_what_it_made(tmp_path):
     done = run(tmp_path, shop("locked", openapi=api, login=[{"path": "/login"}]))
     assert done.code == 0, done.output
     assert "200" in kinds(done)["DELETE /pets/{id}"]["statuses"]
+    assert kinds(done)["POST /pets"]["hung_up"] == kinds(done)["DELETE /pets/{id}"]["hung_up"] == 0
     assert kinds(done)["GET /broken"]["left_out"] == "excluded"
     assert "DELETE /pets/a7" not in done.log("shop")
     assert "/broken" not in done.log("shop")
