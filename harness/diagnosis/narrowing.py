@@ -59,6 +59,13 @@ class Cause(NamedTuple):
     cleared: Sequence[Variant] = ()  # of that kind and manner
 
 
+_Group = tuple[float, list[list[Variant]]]  # what some kinds left together
+
+
+def _notable(groups: list[_Group]) -> list[_Group]:
+    return [each for each in groups if each[0] > max(_MATTERS * groups[0][0], 0)]
+
+
 @dataclass
 class Narrowing:
     send: Callable[[Burst, bool], Left]  # and whether each request gets a new connection
@@ -76,7 +83,7 @@ class Narrowing:
             pace = sum(each.times for each in self.variants) / self.totals[SECOND]
             self._most = 2**attempt * max(round(pace * _BURST_S), _FEWEST_IN_A_BURST)
             found = len(self.causes)
-            self._search()
+            self._search(is_thorough=attempt > 0)
             if self._is_explained or 0 < found == len(self.causes):
                 return
 
@@ -84,24 +91,27 @@ class Narrowing:
     def _is_explained(self) -> bool:
         return sum(cause.each * cause.times for cause in self.causes) >= _ENOUGH * self.growth
 
-    def _search(self) -> None:
+    def _search(self, *, is_thorough: bool) -> None:
+        """Where most groups leave next to nothing, only a thorough one looks for a cause that they share."""
         kinds: dict[object, list[Variant]] = defaultdict(list)
         for variant in self.variants:
             kinds[variant.kind].append(variant)
         share, groups = self._share, self._sweep(list(kinds.values()), self._share)
         found = len(self.causes)
-        self._look_for_general_causes([each for _, group in groups[len(groups) // 2 :] for each in chain(*group)])
+        lesser = groups[len(groups) // 2 :]
+        if is_thorough or len(groups) < _GROUPS or lesser[0][0] >= _MATTERS * groups[0][0]:
+            self._look_for_general_causes([each for _, group in lesser for each in chain(*group)])
         if len(self.causes) > found:
             groups = self._sweep(list(kinds.values()), share)
         while any(len(group) > 1 for _, group in groups):
             share *= 1.5
-            suspects = [kind for gain, group in groups[:_GROUPS_KEPT] if gain > 0 for kind in group]
+            suspects = [kind for _, group in _notable(groups)[:_GROUPS_KEPT] for kind in group]
             groups = self._sweep(suspects, share)
-        suspects = [kind for gain, (kind,) in groups if gain >= _MATTERS * share * self.growth]
+        suspects = [kind for gain, (kind,) in _notable(groups) if gain >= _MATTERS * share * self.growth]
         for kind in sorted(suspects, key=lambda kind: any(each.after for each in kind)):
             self._examine(kind)
 
-    def _sweep(self, kinds: list[list[Variant]], share: float) -> list[tuple[float, list[list[Variant]]]]:
+    def _sweep(self, kinds: list[list[Variant]], share: float) -> list[_Group]:
         """Groups of kinds, by what they leave of a share of the failed run's requests. The most first."""
         self._random.shuffle(kinds)
         groups = filter(None, (kinds[start::_GROUPS] for start in range(_GROUPS)))
@@ -113,7 +123,8 @@ class Narrowing:
 
     def _unexplained(self, burst: Burst, *, connects: bool = False) -> Left:
         gain, counts = self.send(burst, connects)
-        general = sum(cause.each * counts.get(cause.unit, 0) for cause in self.causes if not cause.guilty)
+        # The most that they can explain, or their error would be blamed on whatever comes next.
+        general = sum(cause.interval[1] * counts.get(cause.unit, 0) for cause in self.causes if not cause.guilty)
         return Left(gain - general, counts)
 
     def _look_for_general_causes(self, harmless: list[Variant]) -> None:

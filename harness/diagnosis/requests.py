@@ -28,7 +28,7 @@ from harness.targets.waiting import Waiter
 from harness.text.printing import listing
 from harness.text.units import format_duration
 
-_SHORTEST_S, _LONGEST_S = 120.0, 900.0  # it may take as long as the run that failed, within these
+_LONGEST_S = 900.0
 _LEAST_ROOM = 300  # it ends once it has gained twice what that run did, and so many times the least that matters
 _KEYS = 16  # so few that a cache of them is full before anything is measured
 _POLL_S, _SETTLING_S, _IDLE_S, _COLLECTING_S, _READS = 0.002, 0.02, 0.3, 20.0, 5
@@ -118,8 +118,7 @@ class _Hunt:
                 each.plan.name: each.counter for each in self.running.processes if isinstance(each.counter, LoadCounter)
             }
             self._await(lambda: all(load.is_warm for load in self._loads.values()))
-            self._allowed_s = min(max(self._workload.under_way_s or 0, _SHORTEST_S), _LONGEST_S)
-            self._deadline = time.monotonic() + self._allowed_s
+            self._deadline = time.monotonic() + _LONGEST_S
             variants = list(self._variants())
             for manner in ("plain", "hang_up"):  # first calls load code, and fill caches
                 own = (each for each in variants if each.manner == manner)
@@ -137,7 +136,7 @@ class _Hunt:
             if self._is_over.wait(_POLL_S):
                 raise _Stopped("the workload did")
             if time.monotonic() > self._deadline:
-                raise _Stopped(f"its {format_duration(self._allowed_s)} were over")
+                raise _Stopped(f"its {format_duration(_LONGEST_S)} were over")
 
     def _variants(self) -> Iterator[Variant]:
         sent = {(kind.client, kind.name): kind for kind in self._workload.requests}

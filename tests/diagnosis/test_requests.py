@@ -27,7 +27,9 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0):
 
     def send(burst, connects):
         bursts.append(burst)
-        counts = Counter({SECOND: 0.3 + sum(burst.values()) / 600, CONNECTION: sum(burst.values()) if connects else 1})
+        counts = Counter(
+            {SECOND: 0.3 + sum(burst.values()) / 600, CONNECTION: sum(burst.values()) if connects else bool(burst)}
+        )
         for variant, count in burst.items():
             counts.update({variant.unit: count, variant.status: count})
         gain = sum(count * each_time(each) for each, count in burst.items()) + noise.gauss(0, 8000)

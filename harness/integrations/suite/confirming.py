@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 from typing import Any
 
 import pytest
 
 from harness.integrations.levels import Levels, less
 from harness.integrations.suite.repeats import fixtures_of
-from harness.integrations.suite.screening import LARGE, Suspect, reaches
+from harness.integrations.suite.screening import CLEAR, LARGE, Suspect, reaches
 
-_LEAST: Levels = (2000, 256_000, 1, 1)  # in each run
+# A run has to keep so many bytes, or so many for each second of its work: a busy one is noisy, and dear to repeat.
+_LEAST_BYTES, _LEAST_BYTES_A_SECOND = 2000, 200_000
 _HARMFUL = (256e6, 256e6, 40, 40)  # in all runs of one test
 _NOTHING: Levels = (0.0,) * 4
 _RUNS, _FEWEST_RUNS, _MOST_RUNS = 5, 3, 1100
@@ -112,20 +113,25 @@ class Confirming:
 
     def _kept_by(self, item: pytest.Item, fixtures: Sequence[str] | None, at_least_s: float = 0) -> Levels:
         """In each run, beyond what its guilty fixtures keep. One run that leaves nothing clears it."""
-        known, slack = _NOTHING, _LEAST
+        known = _NOTHING
         for amount in filter(None, map(self._guilty.get, _used(item, fixtures))):
-            known, slack = less(known, amount, -1), less(slack, (*amount[:2], 0, 0), -0.1)
+            known = less(known, amount, -1)
         began, first = perf_counter(), self._read()
         level, gains = first, list[Levels]()
         while True:
+            cpu_s = process_time()
             self._has_passed &= self._run(item, fixtures)
+            least = min(max(_LEAST_BYTES, _LEAST_BYTES_A_SECOND * (process_time() - cpu_s)), CLEAR[0])
+            slack = (least + known[0] / 10, CLEAR[1] + known[1] / 10, *CLEAR[2:])
             before, level = level, self._read()
             gains.append(less(less(level, before), known))
             each = [median_low(column) for column in zip(*gains[-_RUNS:], strict=True)]
-            if not reaches(tuple(each if len(gains) > 1 else map(abs, each)), slack):
+            # The first run may also free what the session had left.
+            if not reaches(tuple(each if len(gains) > 1 else (abs(each[0]), *each[1:])), slack):
                 return _NOTHING
             is_enough = len(gains) >= _RUNS and (perf_counter() - began >= at_least_s or len(gains) >= _MOST_RUNS)
-            if is_enough or (len(gains) >= _FEWEST_RUNS and reaches(less(level, first), _HARMFUL)):
+            is_clear = reaches(tuple(len(gains) * amount for amount in each), CLEAR)
+            if (is_enough and is_clear) or (len(gains) >= _FEWEST_RUNS and reaches(less(level, first), _HARMFUL)):
                 break
         # It has to stay: threads may be about to end, and old garbage may refer to it.
         gc.unfreeze()

@@ -11,8 +11,8 @@ import pytest
 from harness.integrations.levels import Levels, less
 from harness.integrations.suite.repeats import output_kept
 
-LARGE = (1e6, 4e6, 1, 1)  # a suspect with such a gain is run again, whatever that costs
-_LEAST_BYTES = 64_000
+LARGE = (1e6, 32e6, 1, 1)  # a suspect with such a gain is run again, whatever that costs
+CLEAR = (64_000, 4e6, 1, 1)  # of the noise
 _PYTESTS_OWN_BYTES = 5000  # for each test: its reports, without their output
 _TESTING_PER_READING, _TESTING_PER_SWEEP = 20, 50  # in time
 
@@ -76,7 +76,7 @@ class Screening:
         gain = less(level := self._reading(), self._level)
         # Small gains add up, and the test that fills the measure stands for them. A large loss may hide a gain.
         self._creep = max(self._creep + gain[0], 0)
-        if reaches((max(self._creep, -gain[0]), *gain[1:]), (_LEAST_BYTES, *LARGE[1:])):
+        if reaches((max(self._creep, -gain[0]), *gain[1:]), CLEAR):
             self._in_module.append(Suspect(self._items, gain, took_s))
             self._creep = 0
         self._items, self._level = [], level
