@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, cycle, repeat
+from statistics import median
 from typing import NamedTuple
 
 from harness.load.order import Manner
@@ -62,8 +63,15 @@ class Cause(NamedTuple):
 _Group = tuple[float, list[list[Variant]]]  # what some kinds left together
 
 
-def _notable(groups: list[_Group]) -> list[_Group]:
-    return [each for each in groups if each[0] > max(_MATTERS * groups[0][0], 0)]
+def _outstanding(groups: list[_Group]) -> list[_Group]:
+    """From the noise and from what all leave, where there are enough to tell."""
+    usual = median(abs(gain) for gain, _ in groups) if len(groups) == _GROUPS else math.inf
+    return [each for each in groups if each[0] > max(_ALIKE * usual, _MATTERS * groups[0][0])]
+
+
+def _notable(groups: list[_Group], *, is_thorough: bool) -> list[_Group]:
+    some = [each for each in groups if each[0] > max(_MATTERS * groups[0][0], 0)]
+    return some if is_thorough else _outstanding(groups) or some
 
 
 @dataclass
@@ -92,22 +100,26 @@ class Narrowing:
         return sum(cause.each * cause.times for cause in self.causes) >= _ENOUGH * self.growth
 
     def _search(self, *, is_thorough: bool) -> None:
-        """Where most groups leave next to nothing, only a thorough one looks for a cause that they share."""
+        """Where a few groups stand out, only a thorough one looks further than these."""
         kinds: dict[object, list[Variant]] = defaultdict(list)
         for variant in self.variants:
             kinds[variant.kind].append(variant)
         share, groups = self._share, self._sweep(list(kinds.values()), self._share)
         found = len(self.causes)
-        lesser = groups[len(groups) // 2 :]
-        if is_thorough or len(groups) < _GROUPS or lesser[0][0] >= _MATTERS * groups[0][0]:
+        if is_thorough or not _outstanding(groups):
+            lesser = groups[len(groups) // 2 :]
             self._look_for_general_causes([each for _, group in lesser for each in chain(*group)])
         if len(self.causes) > found:
             groups = self._sweep(list(kinds.values()), share)
         while any(len(group) > 1 for _, group in groups):
             share *= 1.5
-            suspects = [kind for _, group in _notable(groups)[:_GROUPS_KEPT] for kind in group]
+            suspects = [kind for _, group in _notable(groups, is_thorough=is_thorough)[:_GROUPS_KEPT] for kind in group]
             groups = self._sweep(suspects, share)
-        suspects = [kind for gain, (kind,) in _notable(groups) if gain >= _MATTERS * share * self.growth]
+        suspects = [
+            kind
+            for gain, (kind,) in _notable(groups, is_thorough=is_thorough)
+            if gain >= _MATTERS * share * self.growth
+        ]
         for kind in sorted(suspects, key=lambda kind: any(each.after for each in kind)):
             self._examine(kind)
 

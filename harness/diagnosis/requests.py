@@ -30,6 +30,7 @@ from harness.text.units import format_duration
 
 _LONGEST_S = 900.0
 _LEAST_ROOM = 300  # it ends once it has gained twice what that run did, and so many times the least that matters
+_SWEEPING = 50
 _KEYS = 16  # so few that a cache of them is full before anything is measured
 _POLL_S, _SETTLING_S, _IDLE_S, _COLLECTING_S, _READS = 0.002, 0.02, 0.3, 20.0, 5
 
@@ -120,9 +121,11 @@ class _Hunt:
             self._await(lambda: all(load.is_warm for load in self._loads.values()))
             self._deadline = time.monotonic() + _LONGEST_S
             variants = list(self._variants())
-            for manner in ("plain", "hang_up"):  # first calls load code, and fill caches
-                own = (each for each in variants if each.manner == manner)
-                self._send({each: _KEYS if self._uses(each, "key") else 1 for each in own})
+            # First calls load code, and fill caches. An API's cases have had theirs; a few more sweep up.
+            made = [each for each in variants if self._loads[each.kind[0]].order.openapi and each.manner == "plain"]
+            for manner in ("plain", "hang_up", "plain"):
+                own = {*(each for each in variants if each.manner == manner)} - {*made[_SWEEPING:]}
+                self._send({each: _KEYS if self._uses(each, "key") else 1 for each in variants if each in own})
             for process in self._workload.processes:
                 for check in _leaks(process):
                     self._explain(process, check, variants)

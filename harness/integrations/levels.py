@@ -43,16 +43,3 @@ def reading_levels(*, trims: bool = True) -> Iterator[Callable[[], Levels]]:
     finally:
         if must_trace:
             tracemalloc.stop()
-
-
-@contextmanager
-def old_objects_set_aside() -> Iterator[None]:
-    """Each collection then skips all that was there before, which makes it quick."""
-    was_frozen = gc.get_freeze_count() > 0
-    gc.collect()
-    gc.freeze()
-    try:
-        yield
-    finally:
-        if not was_frozen:
-            gc.unfreeze()

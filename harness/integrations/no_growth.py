@@ -1,6 +1,7 @@
 """`harness.assert_no_growth`: repeats a call until the growth rule can tell."""
 
 import asyncio
+import gc
 import inspect
 import math
 import resource
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.analyzer.judge import judge
-from harness.integrations.levels import Levels, old_objects_set_aside, reading_levels
+from harness.integrations.levels import Levels, reading_levels
 from harness.model.checks import Checks, Rule
 from harness.model.recording import Recording
 from harness.model.signals import SIGNALS
@@ -76,8 +77,15 @@ def calls_until_sure(timeout_s: float) -> Generator[None, None, None]:
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout_s
     yield  # the first call may load what it likes
-    with old_objects_set_aside(), reading_levels() as read:
-        yield from _Trial(deadline, timeout_s, read).run()
+    was_frozen = gc.get_freeze_count() > 0
+    gc.collect()
+    gc.freeze()  # each collection then skips all that was there before, which makes it quick
+    try:
+        with reading_levels() as read:
+            yield from _Trial(deadline, timeout_s, read).run()
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 class _Trial:

@@ -20,7 +20,7 @@ def test_leaves_holes_in_the_heap_for_later_leaks_to_hide_in():
 
 @no_growth
 def test_leak_bytes():
-    kept.append(os.urandom(2000))
+    kept.append(os.urandom(67))
 
 @no_growth
 def test_leak_small_objects():
@@ -81,7 +81,10 @@ def test_garbage_in_cycles():
     cycle.append(cycle)
 
 @no_growth
-def test_logs_and_warns(tmp_path):
+def test_logs_and_warns(tmp_path, monkeypatch, record_property):
+    (tmp_path / "out").mkdir()
+    monkeypatch.setenv("MODE", "x")
+    record_property("mode", "x")
     logging.warning("x" * 2000)
     warnings.warn(f"old {next(serial) % 2}", DeprecationWarning)
 
@@ -115,7 +118,7 @@ def test_the_marker_and_the_function_catch_leaks_and_pass_what_is_healthy(outcom
     ):
         assert outcomes[name].startswith("PASSED"), outcomes[name]
     for name, rate in {
-        "leak_bytes": "memory by 2.0",
+        "leak_bytes": "memory by 12",
         "leak_small_objects": "memory by 2.",
         "leak_malloc": "memory by 2.0",
         "leak_mapping": "memory by 16.4 KB a call",

@@ -2,14 +2,14 @@
 
 import gc
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
 import pytest
 
-from harness.integrations.levels import old_objects_set_aside, reading_levels
+from harness.integrations.levels import reading_levels
 from harness.integrations.suite import repeats
 from harness.integrations.suite.confirming import Confirming, Leak, Outcome
 from harness.integrations.suite.screening import LARGE, Screening
@@ -35,7 +35,7 @@ class MemoryGrowth:
         if self._config.pluginmanager.has_plugin("dsession"):  # xdist's workers run the tests
             ending = yield
         else:
-            with old_objects_set_aside(), reading_levels(trims=False) as read:
+            with reading_levels(trims=False) as read:
                 began, screening = perf_counter(), Screening(read)
                 self._screening = screening
                 gc.callbacks.append(screening.heed_collection)
@@ -44,6 +44,7 @@ class MemoryGrowth:
                 self._screening = None
             if not (ending.excinfo or session.shouldfail or session.shouldstop):
                 self._confirm(session, screening, perf_counter() - began)
+            gc.unfreeze()
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["memory_growth"] = asdict(self._outcome)
         elif not ending.excinfo:
@@ -62,7 +63,7 @@ class MemoryGrowth:
         for suspect in screening.suspects:  # a marked one has been repeated already
             own = (each for each in suspect.items if each in self._tests and each.nodeid not in self._failed)
             suspect.items = [each for each in own if not each.get_closest_marker("no_growth")]
-        with old_objects_set_aside() if screening.suspects else nullcontext(), reading_levels() as read:
+        with reading_levels() as read:
             confirming = Confirming(read, run, list(self._tests))
             try:
                 confirming.examine(screening.suspects, session_s)
@@ -145,4 +146,4 @@ def _summary(outcome: Outcome) -> Iterator[str]:
             yield f"Not counted: {name} kept {_amounts(large)} {rest}."
     yield f"{plural(len(outcome.leaks), 'leak')} in {plural(outcome.tests, 'test')}; {outcome.repeated:,} ran again."
     if outcome.passed_over:
-        yield f"To save time, {outcome.passed_over:,} others that kept under {format_size(LARGE[0])} did not."
+        yield f"To save time, {plural(outcome.passed_over, 'test')} that kept under {format_size(LARGE[0])} did not."
