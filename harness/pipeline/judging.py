@@ -112,6 +112,11 @@ def is_unsure(workload: WorkloadRecord, share_done: float, folder: Path) -> bool
     return any(each and needs_longer(each, checks, share_done) for each, checks in recordings)
 
 
+def has_late_rise(workload: WorkloadRecord, folder: Path) -> bool:
+    checks = [check for process in judge_workload(workload, folder).processes for check in process.checks]
+    return any(each.decided_by == "late_rise" for each in checks) and all(each.status != Status.FAIL for each in checks)
+
+
 def has_small_rise(workload: WorkloadRecord, folder: Path) -> bool:
     checks = (check for process in judge_workload(workload, folder).processes for check in process.checks)
     return any(check.decided_by in ("small_rise", "little_work") for check in checks)

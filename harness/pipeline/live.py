@@ -14,7 +14,7 @@ from harness.importers.tasks import read_task_kinds
 from harness.meter import procfs
 from harness.model.plan import WorkloadPlan
 from harness.model.record import RunRecord, WorkloadRecord
-from harness.pipeline.judging import has_small_rise, is_unsure
+from harness.pipeline.judging import has_late_rise, has_small_rise, is_unsure
 from harness.runner.massif_sampler import with_heaps
 from harness.runner.workload import Callbacks, WorkloadRun
 from harness.store.run_folder import save_progress
@@ -43,6 +43,7 @@ class LiveRun:
     ) -> WorkloadRecord:
         self._stems.add(stem := file_name(masked_by_place(plan.name), self._stems))
         callbacks = Callbacks(
+            has_late_rise=partial(has_late_rise, folder=self._folder),
             on_begin=self._keep,
             is_unsure=partial(is_unsure, folder=self._folder),
             has_small_rise=partial(has_small_rise, folder=self._folder),

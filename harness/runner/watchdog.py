@@ -18,6 +18,7 @@ _LAST_ROUND_LAG_S = 2.0
 # duration or this long.
 _LEAST_OVERTIME, _OVERTIME_FOR_A_BRIEF_RUN_S, _OVERTIME_POLL_S = 0.1, 90.0, 0.5
 _CONFIRMING = 0.5  # of the duration, for a small rise
+_SETTLING, _LEAST_SETTLING_S = 0.1, 3.0  # of the duration, for a rise at its very end
 
 
 class Over(Exception):
@@ -34,6 +35,7 @@ class Watchdog:
         is_over: Callable[[], bool],
         goes_on: Callable[[float], bool],
         has_small_rise: Callable[[], bool],
+        has_late_rise: Callable[[], bool],
     ) -> None:
         """`goes_on` is asked at each look but the last, with the share of the longest duration that is done."""
         self.abort_reason: str | None = None
@@ -41,7 +43,8 @@ class Watchdog:
         self.under_way_at = self._timeout_at = NEVER
         self._plan, self._waiter = plan, waiter
         self._doing, self._is_over, self._goes_on = doing, is_over, goes_on
-        self._has_small_rise = has_small_rise
+        self._has_small_rise, self._has_late_rise = has_small_rise, has_late_rise
+        self._may_settle = True
         self._looks: list[float] = []
         self._overtime: tuple[float, float] | None = None  # its earliest and its latest end
         self._clock: RoundClock | None = None
@@ -120,6 +123,8 @@ class Watchdog:
             share_done = (now - self.under_way_at) / (self._plan.stated_seconds or 1)
             if len(self._looks) > 1 and self._goes_on(share_done):
                 self._looks = [look for look in self._looks[:-1] if look > time.monotonic()] + self._looks[-1:]
+            elif settling_s := self._time_to_settle(now):
+                self._looks = [in_seconds(settling_s)]
             elif self._goes_into_overtime(now):
                 self._looks = [now + _OVERTIME_POLL_S]
             else:
@@ -131,6 +136,12 @@ class Watchdog:
         if clock and now >= clock.deadline:
             limit = format_duration(clock.rounds.timeout_s or 0)
             raise self._timed_out(f"Timed out in {clock.label}, which did not end within its limit of {limit}.")
+
+    def _time_to_settle(self, now: float) -> float:
+        """Timers fire on the minute, as durations end. A little more time tells such a job from the start of a leak."""
+        may_settle, self._may_settle = self._may_settle, False
+        settling_s = max(_SETTLING * (now - self.under_way_at), _LEAST_SETTLING_S)
+        return settling_s if may_settle and now + 2 * settling_s < self._timeout_at and self._has_late_rise() else 0
 
     def _goes_into_overtime(self, now: float) -> bool:
         is_needed = any(process.needs_overtime for process in self._processes)

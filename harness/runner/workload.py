@@ -48,6 +48,7 @@ class Callbacks:
     on_begin: Callable[[WorkloadRecord], None] = lambda _: None  # what to say if the harness is killed from now on
     is_unsure: Callable[[WorkloadRecord, float], bool] = lambda *_: False  # whether to go on, with this share done
     has_small_rise: Callable[[WorkloadRecord], bool] = lambda _: False  # that overtime could tell more of
+    has_late_rise: Callable[[WorkloadRecord], bool] = lambda _: False  # that leaves its verdict open
     is_over: Callable[[], bool] = lambda: False  # whether to end now; asked whenever the waiter is woken
     before_teardown: Callable[[], None] = lambda: None  # all has been stopped, and the scratch folder still exists
     before_stop: Callable[[], None] = lambda: None  # all went well, and what still runs is about to be stopped
@@ -95,6 +96,7 @@ class WorkloadRun:
             is_over=callbacks.is_over,
             goes_on=self._goes_on,
             has_small_rise=self._has_small_rise,
+            has_late_rise=lambda: callbacks.has_late_rise(self._record_so_far()),
         )
         self._wait = self._watchdog.wait
         self._under_way_s: float | None = None
