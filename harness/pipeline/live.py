@@ -14,7 +14,7 @@ from harness.importers.tasks import read_task_kinds
 from harness.meter import procfs
 from harness.model.plan import WorkloadPlan
 from harness.model.record import RunRecord, WorkloadRecord
-from harness.pipeline.judging import has_small_rise, is_unsure
+from harness.pipeline.judging import has_late_rise, has_small_rise, is_unsure
 from harness.runner.massif_sampler import with_heaps
 from harness.runner.workload import Callbacks, WorkloadRun
 from harness.store.run_folder import save_progress
@@ -47,6 +47,7 @@ class LiveRun:
         """`goes_on` alone then decides at each look, with the share of the longest duration that is done."""
         self._stems.add(stem := file_name(masked_by_place(plan.name), self._stems))
         callbacks = Callbacks(
+            has_late_rise=partial(has_late_rise, folder=self._folder),
             on_begin=self._keep,
             is_unsure=goes_on or partial(is_unsure, folder=self._folder),
             has_small_rise=lambda workload: not goes_on and has_small_rise(workload, self._folder),
