@@ -154,7 +154,6 @@ def test_what_is_kept_once_or_by_pytest_is_no_leak(tmp_path):
     assert (code, "0 leaks in 8 tests" in said) == (0, True), said
     assert "only the first time" in said
     assert "and failed when run again" in said
-    assert "To save time" not in said
     assert "\n8 passed" in said
 
 

@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
@@ -21,7 +21,7 @@ _HARMFUL = (256e6, 256e6, 40, 40)  # in all runs of one test
 _NOTHING: Levels = (0.0,) * 4
 _RUNS, _FEWEST_RUNS, _MOST_RUNS = 5, 3, 1100
 _FILLING_S, _ENDING_S, _POLL_S = 2.0, 2.0, 0.02  # for a cache to fill, and for threads to end
-_SHARE_OF_TIME, _LEAST_S = 0.06, 0.5  # for clearing small suspects
+_SHARE_OF_TIME, _LEAST_S = 0.06, 1.0  # for clearing small suspects
 
 RunAgain = Callable[[pytest.Item, Sequence[str] | None], bool]
 
@@ -53,15 +53,16 @@ def function_of(item: pytest.Item) -> str:
 class Confirming:
     def __init__(self, read: Callable[[], Levels], run: RunAgain, tests: Sequence[pytest.Item]) -> None:
         self.outcome = Outcome(len(tests))
-        self._read, self._run, self._tests = read, run, tests
+        self._read, self._run = read, run
         self._guilty: dict[Any, Levels] = {}  # by the name of a test's function, or the definition of a fixture
+        self._runs = Counter(each for test in tests for each in (function_of(test), *fixtures_of(test).values()))
         self._has_passed = True
 
     def examine(self, suspects: Sequence[Suspect], session_s: float) -> None:
         """The largest first."""
         left_s = max(_SHARE_OF_TIME * session_s, _LEAST_S)
         for suspect in sorted(suspects, key=lambda each: -max(a / b for a, b in zip(each.gain, LARGE, strict=True))):
-            gain, items = suspect.gain, [each for each in suspect.items if function_of(each) not in self._guilty]
+            gain, items = suspect.outlasting, [each for each in suspect.items if function_of(each) not in self._guilty]
             for known in (amount for item in suspect.items for amount in self._known_of(item)):
                 gain = less(gain, known)
             is_large, found, began = reaches(gain, LARGE), len(self.outcome.leaks), perf_counter()
@@ -83,10 +84,12 @@ class Confirming:
         """Whether it passed again."""
         self.outcome.repeated += 1
         self._has_passed = True
-        if self._kept_by(item, None, _FILLING_S) == _NOTHING:
-            return self._has_passed
         fixtures = fixtures_of(item)
-        if fixtures and self._kept_by(item, list(fixtures)) != _NOTHING:
+        uses = max(self._runs[each] for each in (function_of(item), *fixtures.values()))
+        if self._kept_by(item, None, uses) == _NOTHING:
+            return self._has_passed
+        has_passed = self._has_passed
+        if fixtures and self._kept_by(item, list(fixtures), uses) != _NOTHING:
             depths: dict[str, int] = defaultdict(int)
             for name in list(fixtures) * len(fixtures):
                 depths[name] = 1 + max((depths[each] for each in fixtures[name].argnames if each != name), default=0)
@@ -94,25 +97,28 @@ class Confirming:
                 if fixtures[name] not in self._guilty:
                     self._blame(item, fixtures[name], f"The fixture {name}", [name])
         self._blame(item, function_of(item), function_of(item), None)
-        return True
+        return has_passed
 
     def _blame(self, item: pytest.Item, culprit: Any, name: str, fixtures: Sequence[str] | None) -> None:
         from harness.integrations.suite.holders import name_holder
 
-        if (each := self._kept_by(item, fixtures)) == _NOTHING:
+        runs = self._runs[culprit] if getattr(culprit, "scope", "function") == "function" else 1
+        if (each := self._kept_by(item, fixtures, runs, is_final=True)) == _NOTHING:
             return
         self._guilty[culprit] = each
-        runs = sum(culprit in (function_of(test), *fixtures_of(test).values()) for test in self._tests)
-        leak = Leak(
-            item.nodeid, item.location, name, each, runs * (getattr(culprit, "scope", "function") == "function")
-        )
+        leak = Leak(item.nodeid, item.location, name, each, runs)
         if 0 < each[0] < _HARMFUL[0]:
             known = [other.holder for other in self.outcome.leaks if other.name.startswith("The fixture ")]
             leak.holder = name_holder(lambda: self._run(item, fixtures), each[0], item.config.rootpath, known)
         self.outcome.leaks.append(leak)
 
-    def _kept_by(self, item: pytest.Item, fixtures: Sequence[str] | None, at_least_s: float = 0) -> Levels:
-        """In each run, beyond what its guilty fixtures keep. One run that leaves nothing clears it."""
+    def _kept_by(
+        self, item: pytest.Item, fixtures: Sequence[str] | None, uses: int, *, is_final: bool = False
+    ) -> Levels:
+        """In each run, beyond what its guilty fixtures keep. It has to matter in so many `uses`.
+
+        Two runs tell that it is worth a closer look. The final word takes more, so that a cache can fill.
+        """
         known = _NOTHING
         for amount in filter(None, map(self._guilty.get, _used(item, fixtures))):
             known = less(known, amount, -1)
@@ -121,7 +127,7 @@ class Confirming:
         while True:
             cpu_s = process_time()
             self._has_passed &= self._run(item, fixtures)
-            least = min(max(_LEAST_BYTES, _LEAST_BYTES_A_SECOND * (process_time() - cpu_s)), CLEAR[0])
+            least = min(max(_LEAST_BYTES, CLEAR[0] / uses, _LEAST_BYTES_A_SECOND * (process_time() - cpu_s)), CLEAR[0])
             slack = (least + known[0] / 10, CLEAR[1] + known[1] / 10, *CLEAR[2:])
             before, level = level, self._read()
             gains.append(less(less(level, before), known))
@@ -129,13 +135,15 @@ class Confirming:
             # The first run may also free what the session had left.
             if not reaches(tuple(each if len(gains) > 1 else (abs(each[0]), *each[1:])), slack):
                 return _NOTHING
-            is_enough = len(gains) >= _RUNS and (perf_counter() - began >= at_least_s or len(gains) >= _MOST_RUNS)
+            if not is_final and len(gains) > 1:
+                return tuple(each)
+            is_enough = len(gains) >= _RUNS and (perf_counter() - began >= _FILLING_S or len(gains) >= _MOST_RUNS)
             is_clear = reaches(tuple(len(gains) * amount for amount in each), CLEAR)
             if (is_enough and is_clear) or (len(gains) >= _FEWEST_RUNS and reaches(less(level, first), _HARMFUL)):
                 break
         # It has to stay: threads may be about to end, and old garbage may refer to it.
         gc.unfreeze()
-        level, deadline = self._read(), perf_counter() + _ENDING_S * (at_least_s > 0)
+        level, deadline = self._read(), perf_counter() + _ENDING_S
         gc.freeze()
         while each[3] > 0 and level[3] > first[3] and perf_counter() < deadline:
             sleep(_POLL_S)

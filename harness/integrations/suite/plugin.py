@@ -95,7 +95,8 @@ class MemoryGrowth:
         if self._screening is None or fixturedef.scope != "session":
             yield
             return
-        ending = self._screening.excusing()
+        ending, values = self._screening.excusing(), self._screening.ending
+        request.addfinalizer(lambda: values.append(fixturedef.cached_result))
         request.addfinalizer(lambda: ending.__exit__(None, None, None))
         with self._screening.excusing():
             yield

@@ -34,6 +34,7 @@ def repeat_until_sure(item: Any, call: Callable[[], None], timeout: float | None
             for name, text in zip(("stdout", "stderr"), capture.read_global_capture(), strict=True):
                 item.add_report_section("call", name, text)
         has_fixtures = any(each.scope == "function" for each in item._request._fixture_defs.values())
+        has_fixtures |= isinstance(item.instance, unittest.TestCase)  # which is one itself
         records = _Records(item)
         with warnings.catch_warnings(record=True) as caught:
             while not getattr(item, "_excinfo", None):  # where unittest puts a failure

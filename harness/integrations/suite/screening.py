@@ -15,6 +15,7 @@ LARGE = (1e6, 32e6, 1, 1)  # a suspect with such a gain is run again, whatever t
 CLEAR = (64_000, 4e6, 1, 1)  # of the noise
 _PYTESTS_OWN_BYTES = 5000  # for each test: its reports, without their output
 _TESTING_PER_READING, _TESTING_PER_SWEEP = 20, 50  # in time
+_SLOW_S = 0.1  # tests that take so long together are read, whatever readings have cost
 
 
 def reaches(gain: Levels, least: Levels) -> bool:
@@ -26,6 +27,7 @@ class Suspect:
     items: Sequence[pytest.Item]  # several, where they were too quick to be worth a reading each
     gain: Levels
     took_s: float
+    outlasting: Levels = ()  # its module, at most
 
 
 class Screening:
@@ -36,7 +38,8 @@ class Screening:
         self._read, self._is_reading = read, False
         self._items: list[pytest.Item] = []
         self._in_module: list[Suspect] = []
-        self._creep = self._reading_s = self._sweep_due = 0.0
+        self.ending: list[object] = []  # the values of session fixtures, which would hide a gain if they went unseen
+        self._creep = self._reading_due = self._sweep_due = 0.0
         self._level = self._module_level = self._reading(sweeps=True)
         self._read_at = perf_counter()
 
@@ -55,8 +58,8 @@ class Screening:
         took_s, self._is_reading = perf_counter() - began, False
         if sweeps:
             self._sweep_due = began + _TESTING_PER_SWEEP * took_s
-        else:  # a slow one tells of the garbage of one test, and not of what the next will cost
-            self._reading_s = min(took_s, 2 * self._reading_s or took_s)
+        else:
+            self._reading_due = max(self._reading_due, began - _SLOW_S) + _TESTING_PER_READING * took_s
         return level
 
     @contextmanager
@@ -71,7 +74,8 @@ class Screening:
     def after(self, item: pytest.Item, *, ends_module: bool) -> None:
         self._items.append(item)
         self._excuse((_PYTESTS_OWN_BYTES + output_kept(item), 0, 0, 0))
-        if (took_s := perf_counter() - self._read_at) < _TESTING_PER_READING * self._reading_s and not ends_module:
+        took_s = perf_counter() - self._read_at
+        if perf_counter() < self._reading_due and took_s < _SLOW_S and not ends_module:
             return
         gain = less(level := self._reading(), self._level)
         # Small gains add up, and the test that fills the measure stands for them. A large loss may hide a gain.
@@ -83,6 +87,10 @@ class Screening:
         is_large = ends_module and any(reaches(each.gain, LARGE) for each in self._in_module)
         if is_large or perf_counter() > self._sweep_due:
             self._level = self._reading(sweeps=True)
+        if self.ending:
+            before = self._reading(sweeps=True)
+            self.ending.clear()
+            self._excuse(less(self._reading(sweeps=True), before))
         if ends_module:
             self._end_module()
         self._read_at = perf_counter()
@@ -91,6 +99,6 @@ class Screening:
         """Its fixtures are gone. What went with them was not kept, and that saves making them again."""
         kept = less(self._level, self._module_level)
         for each in self._in_module:
-            each.gain = tuple(map(min, each.gain, kept))
+            each.outlasting = tuple(map(min, each.gain, kept))
         self.suspects += self._in_module
         self._in_module, self._module_level = [], self._level
