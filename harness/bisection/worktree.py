@@ -102,6 +102,7 @@ class Worktree:
             else each
             for each in plan.servers
         ]
+        moved(plan.folder).mkdir(parents=True, exist_ok=True)  # it may be younger than this commit
         return replace(plan, folder=moved(plan.folder), servers=tuple(servers))
 
     def begin(self, good: str, bad: str) -> None:

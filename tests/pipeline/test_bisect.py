@@ -66,7 +66,7 @@ def test_it_names_the_first_of_sixteen_commits_that_leaks_and_skips_a_broken_one
     done = bisect(tmp_path / "shop", "--only", "api", "--good", commits[0])
     assert done.returncode == 0, done.stderr
     assert f"The first bad commit is {commits[11][:7]} Change 11\n" in done.stdout
-    assert re.search(r"At it, app's .* grows by [78]\.?\d* KB a request", done.stdout)
+    assert re.search(r"At it, app gains [78]\.?\d* KB a request", done.stdout)
     assert "Change 7: skipped" in done.stderr
     assert len(list(tmp_path.glob("out/*/result.json"))) < 12
 
@@ -96,12 +96,14 @@ def test_a_broken_commit_just_before_the_leak_leaves_two_suspects(tmp_path):
 @pytest.mark.slow
 def test_it_refuses_a_program_that_is_installed_from_the_checkout(tmp_path):
     venv.create(tmp_path / "env")
-    (next(tmp_path.glob("env/lib/*/site-packages")) / "shop.pth").write_text(f"{tmp_path}/shop/src\n")
+    ((packages := next(tmp_path.glob("env/lib/*/site-packages"))) / "shop.pth").write_text(f"{tmp_path}/shop/src\n")
     scenario = SCENARIO.replace("${{ python }} -S built.py", f"{shlex.quote(str(tmp_path))}/env/bin/python -m app")
+    scenario = scenario.replace("cp src/app.py built.py", f"pwd > {packages}/moved.pth")
     commits = project(tmp_path / "shop", [0, 0, 8000], scenario)
     done = bisect(tmp_path / "shop", "--only", "api", "--good", commits[0])
     assert done.returncode == 2, done.stderr
     assert f"may run the same code: shop.pth is installed in {tmp_path}/env from {tmp_path}/shop" in done.stderr
+    assert "Its setup has changed your environment: moved.pth" in done.stderr
 
 
 def test_a_signal_leaves_the_checkout_as_it_was(tmp_path):
