@@ -23,4 +23,6 @@ async def _main(path: Path) -> None:
     await generator.run(stop)
 
 
+# Without a buffer, as under PYTHONUNBUFFERED, a signal during a long line would lose the rest of it.
+sys.stdout = open(sys.stdout.fileno(), "w", closefd=False)  # noqa: SIM115
 asyncio.run(_main(Path(sys.argv[1])))

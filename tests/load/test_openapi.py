@@ -1,12 +1,18 @@
+import fcntl
 import json
 import socket
+import subprocess
+import sys
+import termios
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 import yaml
 
+from harness.load.order import RELEASE, Order, OrderedRequest, OrderedStep
 from tests.support import cli
-from tests.support.cli import LOOSE, write_scenario
+from tests.support.cli import LOOSE, wait_for, write_scenario
 from tests.support.invoke import invoke
 
 API = str(Path(__file__).parents[1] / "support/api.py")
@@ -104,6 +110,19 @@ def test_a_file_may_refer_to_its_neighbours_but_to_no_other_host(tmp_path, versi
 def test_a_spec_that_cannot_be_used_is_an_error_that_says_why(tmp_path, openapi, said):
     done = run(tmp_path, shop(openapi=openapi))
     assert (done.code, said in done.workload["reason"]) == (3, True), done.output
+
+
+def test_a_signal_does_not_cut_a_long_tally_short(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        step = OrderedStep("", "GET", [f"http://127.0.0.1:{server.getsockname()[1]}"])
+        order = Order([OrderedRequest([step])], None, 1, 1, 1, 0, 1, 1, openapi={"file": "/" + "x" * 300_000})
+        (tmp_path / "order").write_text(json.dumps(asdict(order)))
+        command = [sys.executable, "-u", "-m", "harness.load", tmp_path / "order"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as load:
+            wait_for(lambda: int.from_bytes(fcntl.ioctl(load.stdout, termios.FIONREAD, bytes(4)), sys.byteorder) > 30_000)
+            load.send_signal(RELEASE)
+            wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{load.pid}/status").read_text())
+            assert b"x" * 300_000 in load.communicate()[0]
 
 
 def test_keys_and_options_that_do_not_fit_are_refused(tmp_path):
