@@ -88,7 +88,9 @@ class Yardstick:
         if not (figure := self._figure(run)):
             return f"{self.process} has no figure for {self.key}" if self.process else "it stayed within abort_above"
         amount = spell(figure.check.signal, self.measure, max(figure.value, 0))
-        return f"{self.process} {'has' if self.measure == AMOUNT else 'gains'} {amount} in its {figure.check.signal.label}"
+        return (
+            f"{self.process} {'has' if self.measure == AMOUNT else 'gains'} {amount} in its {figure.check.signal.label}"
+        )
 
 
 def has_failed(run: WorkloadResult) -> bool:

@@ -112,12 +112,19 @@ def _make(label: str) -> list[OrderedStep] | str:
         steps += _variations((examples or valid)[0], is_example=bool(examples))
         with suppress(Unsatisfiable, SkipTest, _TooSlow):  # many an operation has no invalid input
             invalid = operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
-            steps[:0] = map(_step, _draw(invalid, _INVALID))
+            steps[:0] = () if _takes_anything(operation) else map(_step, _draw(invalid, _INVALID))
         return list({repr(step): step for step in steps}.values())
     except (Exception, _TooSlow) as error:
         return f"no case could be made: {' '.join(str(error).split()) or 'it took too long'}"
     finally:
         signal.alarm(0)
+
+
+def _takes_anything(operation: Any) -> bool:
+    """The search for invalid input would take a hundred times as long as the rest, and find none."""
+    in_path = [json.dumps(each.definition) for each in operation.path_parameters]
+    others = [*operation.body, *operation.query, *(each for each in operation.headers if each.is_required)]
+    return not others and all(_is_free_text(each) and "Length" not in each for each in in_path)
 
 
 def _draw(strategy: Any, count: int = 1) -> list[Any]:

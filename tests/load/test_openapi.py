@@ -119,7 +119,9 @@ def test_a_signal_does_not_cut_a_long_tally_short(tmp_path):
         (tmp_path / "order").write_text(json.dumps(asdict(order)))
         command = [sys.executable, "-u", "-m", "harness.load", tmp_path / "order"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as load:
-            wait_for(lambda: int.from_bytes(fcntl.ioctl(load.stdout, termios.FIONREAD, bytes(4)), sys.byteorder) > 30_000)
+            wait_for(
+                lambda: int.from_bytes(fcntl.ioctl(load.stdout, termios.FIONREAD, bytes(4)), sys.byteorder) > 30_000
+            )
             load.send_signal(RELEASE)
             wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{load.pid}/status").read_text())
             assert b"x" * 300_000 in load.communicate()[0]
