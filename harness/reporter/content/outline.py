@@ -113,7 +113,8 @@ class Problem:
         if self.check and self.process and self.is_a_failed_check:
             is_told = story.rate_row(self.check).text == self.message
             yield Passage("Check", self.title + "." + f" {self.message}" * (not is_told))
-            if text := traffic.by_other_measures(self.workload, self.process, self.check):
+            is_blamed = story.request_rows(self.process, self.check)
+            if not is_blamed and (text := traffic.by_other_measures(self.workload, self.process, self.check)):
                 yield Passage("Load", text)
         if self.diagnosis and self.finding:
             yield Passage("Diagnosis", self.diagnosis)
