@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
+from harness.analyzer.growth.sentences import MAY_BE_A_CACHE
 from harness.diagnosis.memory_findings import MemoryFindings, Observations
 from harness.diagnosis.owners import Owners
 from harness.diagnosis.stack_findings import count_findings
 from harness.model.finding import Diagnosis, Finding
 from harness.model.result import ProcessResult
 from harness.model.signals import SIGNALS
+from harness.model.verdict import CheckResult
 from harness.text.printing import clip, printable
 
 _LONGEST_LINE = 300
@@ -20,6 +22,7 @@ class Explanation:
     findings: list[Finding]  # all of the process's, for every resource
     diagnosis: Diagnosis
     folded: str
+    checks: list[CheckResult]  # with the same statuses
 
 
 def explain(process: ProcessResult, seen: Observations) -> Explanation:
@@ -42,14 +45,26 @@ def explain(process: ProcessResult, seen: Observations) -> Explanation:
         elif from_outside:
             sentences.append(f"From outside, in the run that was judged: {from_outside[0].message}")
     message = " ".join(sentences) or f"It was run again under {profiler}."
-    return Explanation(
-        findings, Diagnosis(profiler=profiler, message=message, explained=explained, outside=outside), folded
+    diagnosis = Diagnosis(profiler=profiler, message=message, explained=explained, outside=outside)
+    return Explanation(findings, diagnosis, folded, [_without_a_guess(each, findings, seen) for each in process.checks])
+
+
+def _without_a_guess(check: CheckResult, findings: Sequence[Finding], seen: Observations) -> CheckResult:
+    """Once the cause is known, it tells whether that is a cache."""
+    first = next((each for each in findings if each.resource in ("memory", "heap")), None)
+    is_known = first and (
+        first.classic or (first.kind == "holder" and all(each.has_bounds for each in seen.captures.values()))
     )
+    if is_known and check.resource in ("memory", "heap"):
+        return check.replace(message=check.message.replace(f" {MAY_BE_A_CACHE}", ""))
+    return check
 
 
 def _cleaned(finding: Finding) -> Finding:
     texts = {
-        name: printable(value) for name, value in finding if isinstance(value, str) and name not in ("resource", "kind")
+        name: printable(value)
+        for name, value in finding
+        if isinstance(value, str) and name not in ("resource", "kind", "classic")
     }
     if "source_line" in texts:
         texts["source_line"] = clip(texts["source_line"], _LONGEST_LINE)

@@ -1,39 +1,71 @@
 """Findings for who keeps the memory."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from harness.diagnosis.owners import Blame, Owners, owner_in_words, source_line
 from harness.diagnosis.ranking import Suspect
 from harness.diagnosis.stack_findings import place_in_words
-from harness.model.finding import Finding
+from harness.model.finding import Classic, Finding
 from harness.profilers.profile import USER, Extension, Frame, Holder, Keeping
 from harness.text.units import format_size, plural
 
 _CALLERS = 3  # of the user's own, in which a library that keeps what they made may be named
+_STARTS_A_THREAD = ("pthread_create", "allocate_stack", "allocate_tls", "allocate_dtv")
+# For each: the words before the holder, and the usual remedy.
+_CLASSICS: dict[Classic | None, tuple[str, str]] = {
+    "cycles": (
+        "",
+        "Break the cycle, by a weak reference or by clearing it when done, or call gc.collect() now and then.",
+    ),
+    "autograd graph": (
+        "A tensor keeps its autograd graph: ",
+        "Keep its .detach() or .item() instead, or compute it under torch.no_grad().",
+    ),
+    "class loaders": (
+        "Class loaders pile up, with all of their classes. What pins them: ",
+        "Remove what each one's code has registered there before the loader is dropped.",
+    ),
+    "tasks": (
+        "Tasks pile up that never end: ",
+        "Cancel each when its request ends, or put a timeout on what it awaits.",
+    ),
+    "timers": ("Timers pile up: ", "Keep each one's handle, and cancel it when its work is done."),
+    "registry": ("", "Register once and not for each piece of work, or unregister when done."),
+}
 
 
-def holder_finding(holder: Holder, owners: Owners, allocation: Blame | None) -> Finding:
-    """`allocation` is the line that allocated about as much as the holder gained."""
+def holder_finding(
+    holder: Holder, owners: Owners, allocation: Blame | None, lasting: Callable[[float], str]
+) -> Finding:
+    """`allocation` made what it holds. `lasting` words so many times the work in which it gained that."""
     owner = owners.first_owner(holder.declared)
-    allocation = owners.blame(holder.allocated) if holder.allocated else allocation
-    where = "reference cycles" if holder.keeping is Keeping.CYCLE else holder.path
-    message = _opening(holder, owner)
+    name, remedy = _CLASSICS.get(holder.classic, ("", ""))
+    sentences = [name + _opening(holder, owner)]
+    if holder.opaque:
+        sentences.append("That is without the native memory of these objects, which is most likely the rest.")
     if allocation:
-        message += f" Allocated by {place_in_words(allocation)}."
-    if holder.keeping is Keeping.CYCLE:
-        message += " Break the cycle, or have the collector run more often."
+        sentences.append(f"Allocated by {place_in_words(allocation)}.")
+    if bound := holder.bound:
+        times = bound.most / bound.gained
+        sentences.append(
+            f"It declares a bound of {bound.most:,.0f}, and was {bound.held / bound.most:.1%} full. When full it takes "
+            f"about {format_size(times * holder.size)}, and filling it takes about {lasting(times)}. "
+            "If that is meant, make it smaller for the test, or run until it is full."
+        )
     return Finding(
         resource="memory",
         kind="class" if holder.keeping is Keeping.INSTANCES else "holder",
-        where=where,
+        classic=holder.classic,
+        where="reference cycles" if holder.keeping is Keeping.CYCLE else holder.path,
         owner=owner or (allocation.site.owner if allocation else None),
         amount=round(holder.size),
-        message=message,
-        type=None if holder.keeping is Keeping.CYCLE else holder.type,
+        message=" ".join(filter(None, [*sentences, remedy])),
+        type=None if holder.keeping is Keeping.CYCLE else holder.type or None,
         entries=holder.entries or None,
+        bound=bound.most if bound else None,
         allocated_at=allocation.site.where if allocation else None,
         called_from=allocation.site.called_from if allocation else None,
         source_line=source_line(*allocation.source) if allocation and allocation.source else None,
@@ -48,10 +80,30 @@ def _opening(holder: Holder, owner: str | None) -> str:
         title = f"{holder.path}, a class{whose}" if whose else holder.path
         return f"{plural(holder.entries, 'more instance')} of {title}, which take {size} without what they refer to."
     if holder.keeping is Keeping.CYCLE:
-        return f"Reference cycles that only the garbage collector frees gained {size}{contents}."
+        return f"Reference cycles that wait for the garbage collector gained {size}{contents}."
     entries = f"{plural(holder.entries, 'entry', 'entries')} and " if holder.entries else ""
+    if holder.classic == "registry":
+        return f"A registry that {holder.path} keeps in C, out of Python's sight, gained {entries}{size}{contents}."
     article = "an" if holder.type.lstrip("_")[:1].lower() in "aeio" else "a"
     return f"{holder.path}, {article} {holder.type}{whose}, gained {entries}{size}{contents}."
+
+
+def with_starter(unjoined: Finding, suspects: Sequence[Suspect]) -> Finding:
+    """Beside each thread's stack, a small table from malloc stays, and that has the stack which started it."""
+    starters = [
+        each
+        for each in suspects
+        if each.rising and any(word in frame.function for frame in each.stacks[0].frames for word in _STARTS_A_THREAD)
+    ]
+    if not starters:
+        return unjoined
+    blame = max(starters, key=lambda each: each.rising).blame
+    return unjoined.replace(
+        message=f"{unjoined.message} They were started by {place_in_words(blame)}.",
+        owner=blame.site.owner,
+        allocated_at=blame.site.where,
+        source_line=source_line(*blame.source) if blame.source else None,
+    )
 
 
 def extension_finding(suspect: Suspect, owners: Owners, extensions: Sequence[Extension]) -> Finding | None:

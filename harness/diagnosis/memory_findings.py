@@ -1,26 +1,34 @@
-"""The holders, the lines and the allocator, weighed against each other and against the growth of memory."""
+"""The holders, the lines and the allocator, weighed against each other and against the growth of memory.
+
+A wrong cause is worse than none. So a finding stands only if the leak came back, and if it explains enough of it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from harness.diagnosis.holder_findings import extension_finding, holder_finding
+import numpy as np
+
+from harness.diagnosis.holder_findings import extension_finding, holder_finding, with_starter
 from harness.diagnosis.owners import Blame, Owners
-from harness.diagnosis.ranking import Ranking, Suspect, late_rise, rank
+from harness.diagnosis.pace import Pace
+from harness.diagnosis.ranking import Suspect, late_rise, rank
 from harness.diagnosis.stack_findings import LITTLE_SHARE, SMALLEST_BYTES, allocation_findings
 from harness.model.finding import Finding
 from harness.model.result import ProcessResult
 from harness.model.status import Status
 from harness.profilers.holders import largest_holders
-from harness.profilers.profile import USER, Allocator, Capture, Holder, Keeping, Profile, Readings
-from harness.text.printing import one_line
+from harness.profilers.profile import USER, Allocator, Capture, Frame, Holder, Keeping, Profile, Readings
+from harness.text.printing import listing, one_line
 from harness.text.units import format_duration, format_size
 
 _MOST_HOLDERS = 3
 _PLAIN_RISE_BYTES = 1e6
-_FLAT_SHARE = 0.25  # of the rise in memory
-_LEADING_SHARE = 0.2  # of what the stacks gained: a holder with less comes after them
+_ENOUGH, _ENOUGH_TOGETHER = 0.25, 0.5  # of the growth: for one finding to explain, or for those of one kind
+_LARGER = 1.5  # a line that gained so many times as much as a holder, and none of that, comes first
+_BY_TYPE = (Keeping.INSTANCES, Keeping.BLOCKS)
 _SETTINGS = (
     "Try MALLOC_ARENA_MAX=2, MALLOC_TRIM_THRESHOLD_=131072 and MALLOC_MMAP_THRESHOLD_=131072, "
     "or preload jemalloc or mimalloc"
@@ -33,9 +41,7 @@ class Observations:
     resources: frozenset[str]  # that are to be explained
     memory: Readings  # of the whole tree, in the profiled run
     window: tuple[float, float]  # in which it was profiled
-    # Of the run that was judged:
-    rate: float  # bytes a second
-    grew_in_malloc: bool
+    pace: Pace
     home: Path
 
 
@@ -43,98 +49,161 @@ class MemoryFindings:
     def __init__(
         self, process: ProcessResult, seen: Observations, profiles: Sequence[Profile], owners: Callable[..., Owners]
     ) -> None:
-        self._seen, self._profiles, self._owners = seen, profiles, owners
-        self._failed = {check.resource for check in process.told_checks if check.status is Status.FAIL}
+        self._seen, self._profiles, self._owners, self._pace = seen, profiles, owners, seen.pace
+        self._failed = {check.resource for check in process.checks if check.status is Status.FAIL}
         self._rankings = [rank(profile, owners(profile.interpreter)) for profile in profiles]
         self._suspects = [
             (suspect, owners(profile.interpreter))
             for ranking, profile in zip(self._rankings, profiles, strict=True)
             for suspect in ranking.suspects
         ]
-        began = min((each.began for each in self._rankings), default=seen.window[0])
-        ended = max((each.ended for each in self._rankings), default=seen.window[1])
-        self._span_s = ended - began
-        self._is_collected = any(profile.allocator is Allocator.COLLECTOR for profile in profiles)
+        self.outside = [finding for finding in process.findings if finding.resource == "memory"]
+        self._holders = [holder for capture in seen.captures.values() for holder in capture.holders or ()]
+        self._measure()
+        self._is_rising, self._was_freed = True, False
+        self._stacks = allocation_findings([each for each, _ in self._suspects], rising=True, grew=self._grew)
+        causes = self._causes() or self._without_a_trend()
+        self._is_told = bool(causes)
+        found = min(self._found()[0] / self._whole, 1) if self._whole > SMALLEST_BYTES else float(bool(causes))
+        self.explained = found if causes or self._whole > SMALLEST_BYTES else None
+        if self._pace.resource == "heap":
+            causes = [each.replace(resource="heap") for each in causes]
+        self.findings = causes or self.outside
+
+    def _measure(self) -> None:
+        spans = [(each.began, each.ended) for each in self._rankings]
+        spans = spans or [each.span for each in self._holders if each.span] or [self._seen.window]
+        began, ended = self._span = min(span[0] for span in spans), max(span[1] for span in spans)
+        self._is_collected = any(profile.allocator is Allocator.COLLECTOR for profile in self._profiles)
         # A small leak may fit into what the process had freed before, and then only the heap's own count shows it.
-        resident = 0 if self._is_collected else late_rise(seen.memory, began, ended) or 0
+        resident = 0 if self._is_collected else late_rise(self._seen.memory, began, ended) or 0
         # The tree is not measured while a census's copy is in it, which may be most of the time.
         resident = max(resident, sum(each.resident_rise or 0 for each in self._rankings))
         self._grew = max(resident, sum(each.heap_rise for each in self._rankings))
-        self.outside = [finding for finding in process.findings if finding.resource == "memory"]
+        self._expected = self._pace.gain(began, ended)
+        # Snapshots disturb the memory outside a collected heap, so only the run that was judged tells of that.
+        self._is_native = self._is_collected and self._pace.resource == "memory" and self._expected > 0
+        self._in_stacks = sum(suspect.rising for suspect, _ in self._suspects)
+        most = max(self._grew, self._in_stacks, *(holder.size for holder in self._holders))
+        self._came_back = self._is_native or most >= self._pace.least_share * self._expected
+        self._whole = self._expected if self._is_native else self._pace.to_explain(self._grew, began, ended)
 
-        suspects, self._is_rising = [each for each, _ in self._suspects], True
-        stacks = allocation_findings(suspects, rising=True, grew=self._grew)
-        holders = [holder for capture in seen.captures.values() for holder in capture.holders or ()]
-        allocator = None if holders and not profiles else self._allocator_finding(self._rankings)
-        if not (stacks or allocator or holders or self._is_collected) and _filled(seen.memory, began, ended):
+    def _causes(self) -> list[Finding]:
+        if self.outside and self.outside[0].classic:
+            return [with_starter(self.outside[0], [each for each, _ in self._suspects]), *self.outside[1:]]
+        steady = [each for each in self._holders if each.kept_pace and each.keeping not in _BY_TYPE]
+        kept = largest_holders([each for each in steady if self._has_lasted(each)])[:_MOST_HOLDERS]
+        leading = self._enough([each for each in kept if each.size >= LITTLE_SHARE * self._whole])
+        leading = leading or [each for each in kept if self._may_own_the_rest(each)][:1]
+        largest = max((each.amount for each in self._stacks), default=0)
+        stacks = (
+            self._stacks if largest >= LITTLE_SHARE * self._whole and self._suffice(largest, self._in_stacks) else []
+        )
+        if leading and stacks and self._is_another_leak(stacks[0], leading[0]):
+            leading = []
+        if not self._came_back or not (leading or stacks):
+            counted = [[each for each in self._holders if each.keeping is way] for way in _BY_TYPE]
+            return [self._finding(each) for group in counted for each in self._enough(group) if self._came_back]
+        first = [self._finding(each, self._allocation(each)) for each in leading]
+        others = [*(each for each in kept if each not in leading), *self._of(Keeping.INSTANCES)]
+        rest = sorted([*self._stacks, *map(self._finding, others)], key=lambda finding: -finding.amount)
+        first = first or list(filter(None, [self._extension_finding(), stacks[0]]))
+        return [*first, *(each for each in rest if each not in first)]
+
+    def _has_lasted(self, holder: Holder) -> bool:
+        """Garbage that comes and goes may have risen from census to census by chance."""
+        rest = (self._in_stacks or self._grew) - sum(each.size for each in self._of(Keeping.REFERENCE))
+        return holder.keeping is not Keeping.CYCLE or rest >= holder.size / 2
+
+    def _without_a_trend(self) -> list[Finding]:
+        """Garbage that a collection has freed meanwhile, the allocator, or what came in a step."""
+        garbage = [each for each in self._of(Keeping.CYCLE) if each.size >= max(self._grew, _PLAIN_RISE_BYTES)]
+        # Between collections, it has to have risen as it did in the run that was judged.
+        curves = [profile.live for profile in self._profiles if profile.live and len(profile.live.times) > 2]
+        usual = sum(np.median(np.diff(each.values) / np.diff(each.times)) for each in curves) * np.ptp(self._span)
+        if garbage and (not self._expected or self._expected / 3 <= usual <= 2 * self._expected):
+            self._came_back = self._was_freed = True
+            return [self._finding(garbage[0], self._allocation(garbage[0]))]
+        if allocator := self._allocator_finding():
+            return [allocator, *self._stacks]
+        if not (self._stacks or self._is_collected or self._expected) and _filled(self._seen.memory, *self._span):
             self._is_rising = False
-            stacks = allocation_findings(suspects, rising=False, grew=100 * _PLAIN_RISE_BYTES)
-        self._in_stacks = sum(map(self._size_of, suspects)) if stacks else 0
-        leading, trailing = self._holder_findings(holders, stacks, allocator)
-        self._in_holders = sum(each.amount for each in (*leading, *trailing) if each.kind == "holder")
-        found = max(self._in_stacks, self._in_holders)
-        self.explained = min(found / self._grew, 1) if self._grew > SMALLEST_BYTES else 1.0 if found else None
-        self._displaces_outside = bool(allocator or leading or (stacks and (self.explained or 0) >= LITTLE_SHARE))
-        others = [*filter(None, [allocator]), *stacks, *trailing, *([] if self._displaces_outside else self.outside)]
-        self.findings = [*leading, *sorted(others, key=lambda finding: -finding.amount)]
-        if "heap" in self._failed:
-            self.findings = [each if each in self.outside else each.replace(resource="heap") for each in self.findings]
+            suspects = [each for each, _ in self._suspects]
+            self._stacks = allocation_findings(suspects, rising=False, grew=100 * _PLAIN_RISE_BYTES)
+            return self._stacks
+        return []
+
+    def _of(self, keeping: Keeping) -> list[Holder]:
+        return [each for each in self._holders if each.keeping is keeping]
+
+    def _suffice(self, largest: float, total: float) -> bool:
+        return largest >= _ENOUGH * self._whole or total >= _ENOUGH_TOGETHER * self._whole
+
+    def _enough(self, holders: list[Holder]) -> list[Holder]:
+        sizes = [each.size for each in holders]
+        return holders if sizes and self._suffice(max(sizes), sum(sizes)) else []
+
+    def _may_own_the_rest(self, holder: Holder) -> bool:
+        """Its objects have memory that no census counts. Where stacks see that, it has to be their own library's."""
+        if not holder.opaque or self._is_collected or not self._stacks:
+            return bool(holder.opaque)
+        return self._stacks[0].owner == self._owners(holder.interpreter).first_owner(
+            [Frame("", holder.opaque, 0, None)]
+        )
+
+    def _is_another_leak(self, stack: Finding, holder: Holder) -> bool:
+        largest = self._largest_at(stack)
+        if not (largest and holder.allocated) or stack.amount < _LARGER * holder.size or self._may_own_the_rest(holder):
+            return False
+        lines = {frames[0][1:3] for frames in holder.allocated}
+        return not any(frame[1:3] in lines for each in largest[0].stacks for frame in each.frames)
+
+    def _finding(self, holder: Holder, allocation: Blame | None = None) -> Finding:
+        owners = self._owners(holder.interpreter)
+        is_guess = bool(holder.opaque) and holder.size < _ENOUGH * self._whole and not holder.classic
+        allocation = owners.blame(holder.allocated[0]) if holder.allocated else allocation
+        holder = replace(holder, opaque=holder.opaque if is_guess and self._may_own_the_rest(holder) else "")
+        return holder_finding(holder, owners, allocation, partial(self._pace.lasting, *holder.span or self._span))
+
+    def _allocation(self, holder: Holder) -> Blame | None:
+        """A line and a holder that together gained far more than there was to gain must have much of it in common."""
+        if not self._stacks or not (largest := self._largest_at(self._stacks[0])):
+            return None
+        in_holders = sum(each.size - each.unsampled for each in self._holders if each.keeping not in _BY_TYPE)
+        in_stacks = self._in_stacks
+        # The sizes of V8's samples are estimates, so each is taken as a share of its own kind's total.
+        total = in_holders if self._is_collected else max(in_holders, in_stacks)
+        shares = self._stacks[0].amount / max(in_stacks, total * (not self._is_collected), 1)
+        shares += (holder.size - holder.unsampled) / max(total, 1)
+        return largest[0].blame if shares >= 1 + _ENOUGH else None
 
     def _size_of(self, suspect: Suspect) -> float:
         return suspect.rising if self._is_rising else suspect.held
-
-    def _holder_findings(
-        self, holders: Sequence[Holder], stacks: Sequence[Finding], allocator: Finding | None
-    ) -> tuple[list[Finding], list[Finding]]:
-        """Those that come before the stacks, and those that explain too little for that."""
-        kept = largest_holders([each for each in holders if each.keeping is not Keeping.INSTANCES])[:_MOST_HOLDERS]
-        enough = _LEADING_SHARE * max(self._in_stacks, allocator.amount if allocator else 0)
-        leading: list[Finding] = []
-        trailing: list[Finding] = []
-        for holder in (*kept, *(each for each in holders if each.keeping is Keeping.INSTANCES)):
-            leads = holder.size >= enough or (holder.is_opaque and not leading) or (not stacks and not allocator)
-            allocation = self._allocation(stacks) if leads and not leading else None
-            (leading if leads else trailing).append(
-                holder_finding(holder, self._owners(holder.interpreter), allocation)
-            )
-        if not leading and not allocator and (finding := self._extension_finding(stacks)):
-            leading.append(finding)
-        return leading, trailing
 
     def _largest_at(self, finding: Finding) -> tuple[Suspect, Owners] | None:
         at_site = [entry for entry in self._suspects if entry[0].blame.site.where == finding.where]
         return max(at_site, key=lambda entry: entry[0].rising, default=None)
 
-    def _allocation(self, stacks: Sequence[Finding]) -> Blame | None:
-        largest = self._largest_at(stacks[0]) if stacks else None
-        return largest[0].blame if largest else None
-
-    def _extension_finding(self, stacks: Sequence[Finding]) -> Finding | None:
+    def _extension_finding(self) -> Finding | None:
         censuses = [each for each in self._seen.captures.values() if each.holders is not None and each.extensions]
-        if not (censuses and stacks and self._is_rising and (self._share_in_stacks >= LITTLE_SHARE)):
-            return None
-        first = next((each for each in stacks if self._largest_at(each)), None)
+        first = next((each for each in self._stacks if self._largest_at(each)), None)
         largest = self._largest_at(first) if first and first.owner == USER and not first.native_frame else None
-        return extension_finding(*largest, censuses[0].extensions) if largest else None
+        return extension_finding(*largest, censuses[0].extensions) if largest and censuses else None
 
-    @property
-    def _share_in_stacks(self) -> float:
-        return self._in_stacks / max(self._grew, 1)
-
-    def _allocator_finding(self, rankings: Sequence[Ranking]) -> Finding | None:
-        if "threads" in self._failed or self._is_collected or not rankings:
-            return None  # their stacks are outside the heap
-        live, expected = sum(each.live_rise for each in rankings), self._seen.rate * self._span_s
-        if all(profile.allocator is Allocator.OWN for profile in self._profiles):
-            rose = min(sum(each.resident_rise or 0 for each in rankings), self._grew)
-        elif self._seen.grew_in_malloc:
-            # The profiler brings its own allocator, so the program's is known only from the run that was judged.
-            rose = expected if live < expected / 100 else self._grew
+    def _allocator_finding(self) -> Finding | None:
+        """By the run that was judged, where its live heap was read. A profiler changes how the allocator fares."""
+        if self._failed & {"heap", "threads"} or self._is_collected:
+            return None
+        if self._pace.retention:
+            rose, live = self._pace.retention
+        elif self._profiles and all(each.allocator is Allocator.OWN and each.live for each in self._profiles):
+            rose = min(sum(each.resident_rise or 0 for each in self._rankings), self._grew)
+            live = sum(each.live_rise for each in self._rankings)
         else:
             return None
-        if rose < max(_PLAIN_RISE_BYTES, expected / 20) or live > _FLAT_SHARE * rose:
+        if rose < max(_PLAIN_RISE_BYTES, self._pace.least_share * self._expected) or live > _ENOUGH * rose:
             return None
-        is_python = any(profile.interpreter for profile in self._profiles)
+        self._came_back, is_python = True, any(profile.interpreter for profile in self._profiles)
         message = (
             f"The allocator is keeping or fragmenting memory: {format_size(rose)} more was resident, "
             f"while the live heap grew by only {format_size(live)}. {_SETTINGS}"
@@ -145,36 +214,58 @@ class MemoryFindings:
             resource="memory", kind="allocator", where="the allocator", amount=round(rose - live), message=message
         )
 
+    def _found(self) -> tuple[float, str]:
+        in_stacks = sum(self._size_of(each) for each, _ in self._suspects) if self._stacks else 0
+        in_holders = sum(each.size for each in self._holders if each.keeping not in _BY_TYPE)
+        most = max((in_stacks, "the stacks"), (in_holders, "the holders"))
+        return max(most, (sum(each.size for each in self._of(Keeping.BLOCKS)), "the blocks"), key=lambda each: each[0])
+
     def summary(self, profiler: str) -> str:
-        opening, grew = f"In {format_duration(self._span_s)} under {profiler}", self._grew
         what = "the live heap" if self._is_collected else "memory"
-        found, by = max((self._in_stacks, "the stacks"), (self._in_holders, "the holders"))
-        if not found and any(finding.kind == "class" for finding in self.findings):
-            text = f"{opening}, {what} grew by {format_size(grew)}."
-        elif not found and self._is_collected and "heap" not in self._failed:
-            text = f"{opening}, nothing in the live heap kept rising. Look at native code: a library or an addon."
-        elif not found and grew < _PLAIN_RISE_BYTES:
-            text = f"{opening}, neither {what} nor any stack kept rising after warm-up."
-        elif not found:
-            text = f"{opening}, {what} grew by {format_size(grew)}, but no stack kept rising: they explain 0% of it."
-        elif grew <= SMALLEST_BYTES:
-            text = f"{opening}, {by} gained {format_size(found)}, which explains all growth that was left."
-        else:
-            text = f"{opening}, {what} grew by {format_size(grew)}, and {by} explain {self.explained:.0%} of that."
-            if self._in_stacks > 2 * grew and not self._is_collected:
-                text += " They count all that was allocated, also pages that were never touched."
-        if self._displaces_outside and self.outside:
-            text += f" From outside, in the run that was judged: {self.outside[0].message}"
-        return text
+        text = f"In {format_duration(self._span[1] - self._span[0])} under {profiler}, {what} grew by "
+        text += format_size(max(self._grew, 0))
+        if self._was_freed:
+            return f"{text.partition(' grew by ')[0]} rose as before, but a collection freed it each time."
+        if not self._came_back:
+            rates = self._pace.compared_with(self._grew, *self._span)
+            return f"We could not tell why, because the leak did not come back. {text}: {rates}."
+        if not self._is_told:
+            return f"We could not tell why. {text}. {self._ruled_out()}".strip()
+        if self._found()[0] and self.findings[0].kind in ("holder", "stack", "blocks") and not self._is_native:
+            text += f", and {self._found()[1]} explain {self.explained:.0%} of the growth"
+        if self._grew < self._expected / 2 and not self._is_native and self._found()[0] < self._expected / 2:
+            text += f". That was {self._pace.compared_with(self._grew, *self._span)}"
+        is_displaced = self.outside and not self.outside[0].classic
+        return (
+            f"{text}.{f' From outside, in the run that was judged: {self.outside[0].message}' if is_displaced else ''}"
+        )
+
+    def _ruled_out(self) -> str:
+        """With the most that any of each kind gained."""
+        kinds = {}
+        if any(each.holders is not None and not each.has_only_types for each in self._seen.captures.values()):
+            kinds["every holder"] = [each.size for each in self._holders if each.keeping not in _BY_TYPE]
+        if any(profile.stacks for profile in self._profiles):
+            kinds["every line"] = [each.amount for each in self._stacks]
+        if any(each.has_only_types for each in self._seen.captures.values()):
+            kinds["every type and size of live block"] = [each.size for each in self._of(Keeping.BLOCKS)]
+        parts = [
+            f"{kind} ({f'the largest gained {format_size(max(sizes))}' if sizes else 'none kept rising'})"
+            for kind, sizes in kinds.items()
+        ]
+        parts += ["the allocator (the live heap grows)"] * ("heap" in self._failed and not self._is_collected)
+        advice = " Look at native code: a library or an addon." * (self._is_collected and "heap" not in self._failed)
+        return f"Ruled out: {listing(parts)}.{advice}" if parts else advice.strip()
 
     def folded(self) -> str:
         sizes: defaultdict[str, float] = defaultdict(float)
-        for suspect, owners in self._suspects if self._in_stacks else ():
+        for suspect, owners in self._suspects if self._stacks and self._is_told else ():
             size = self._size_of(suspect)
             for stack, amount in zip(suspect.stacks, suspect.amounts, strict=True) if size else ():
                 labels = (one_line(label).replace(";", ",") for label in owners.labels(stack.frames))
                 sizes[";".join(labels) or "unknown"] += amount * size / suspect.held
-        return "".join(f"{stack} {size:.0f}\n" for stack, size in sorted(sizes.items()) if size >= 1)
+        largest_first = sorted(sizes.items(), key=lambda entry: -entry[1])  # a page draws only the start of a long file
+        return "".join(f"{stack} {size:.0f}\n" for stack, size in largest_first if size >= 1)
 
 
 def _filled(memory: Readings, began: float, ended: float) -> bool:

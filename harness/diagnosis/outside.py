@@ -7,6 +7,7 @@ from statistics import median
 from typing import Literal
 
 from harness.diagnosis.patterns import fold_name, fold_paths
+from harness.meter.inventory import STACKS
 from harness.model.finding import Finding
 from harness.model.members import MemberSnapshot, Snapshot
 from harness.model.result import ProcessResult
@@ -21,6 +22,7 @@ _SMALLEST_SHARE = 0.05  # of the largest finding
 _SMALLEST_BYTES = 100_000
 _SOON, _SOON_S = 1.3, 2.0
 _FEWEST_FOR_A_TREND = 4
+_FEWEST_UNJOINED = 10
 _COPIED = "pages copied after a fork"
 _UNKNOWN_KIND = "memory"
 
@@ -77,16 +79,30 @@ def _compare(resource: str, snapshots: Sequence[Snapshot], growth: CheckResult |
         seen = {each["time_s"]: each["members"][pid] for each in window if pid in each["members"]}
         steady = list(_steady_part(seen)) if is_sustained and len(seen) >= _FEWEST_FOR_A_TREND else []
         is_named = growth is not None and growth.member in (end["members"][pid]["name"], None)
+        pair = seen[min(seen)], end["members"][pid]
         # Rare steps have no median slope.
         if steady and (not is_named or max(each.amount for each in steady) >= _SMALLEST_BYTES):
-            yield from steady
+            yield from _naming_unjoined(steady, pair)
         else:
-            yield from compare((seen[min(seen)], end["members"][pid]))
+            yield from _naming_unjoined(compare(pair), pair)
     if resource != "mappings":
         yield from _more_processes(resource, total, window, named)
     if resource == "memory":
         yield from _files(start, end)
         yield from _sockets(start, end)
+
+
+def _naming_unjoined(findings: Iterable[Finding], pair: _Pair) -> Iterator[Finding]:
+    """A stack and its guard are two mappings. Where those pile up and threads do not, their threads have ended."""
+    ended = (pair[1].get("mappings", 0) - pair[0].get("mappings", 0)) // 2 - sum(_gains(pair, "threads").values())
+    for finding in findings:
+        if ended >= _FEWEST_UNJOINED and finding.where.startswith(f"{STACKS} of "):
+            message = (
+                f"Threads have ended that nobody joined, and their stacks stay: {finding.message} "
+                "Call pthread_join on each, or pthread_detach."
+            )
+            finding = finding.replace(classic="unjoined threads", message=message)
+        yield finding
 
 
 def _in_a_life(

@@ -168,7 +168,7 @@ class Owners:
     def _place(self, frame: Frame) -> str:
         name, function = self._origin(frame).name, frame.function if frame.library is None else _short(frame.function)
         if not frame.library:
-            return f"{name}:{frame.line} in {function}" if frame.file else function
+            return f"{name}:{frame.line} in {function}".removesuffix(" in ") if frame.file else function
         source = f" at {Path(frame.file).name}:{frame.line}" if frame.file else ""
         return f"{function}{source} in {Path(name).name}"
 

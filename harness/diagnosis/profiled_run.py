@@ -14,17 +14,20 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from harness.diagnosis.pace import Pace
+from harness.diagnosis.ranking import late_rise
 from harness.diagnosis.schedule import Schedule
 from harness.model.places import Here
 from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
-from harness.model.record import WorkloadRecord
+from harness.model.record import WorkloadFacts, WorkloadRecord
 from harness.profilers.profile import Readings
 from harness.profilers.profiler import Profiler, Window
 from harness.runner.process import ManagedProcess
 from harness.runner.workload import Callbacks, WorkloadRun
 from harness.targets.auxiliary import AuxiliaryCommand
 from harness.targets.supervised import Launch
-from harness.targets.waiting import Waiter, in_seconds
+from harness.targets.waiting import NEVER, Waiter, in_seconds
+from harness.text.printing import last_lines
 from harness.text.units import format_duration, format_size
 
 _POLL_S = 0.1
@@ -32,8 +35,9 @@ _SLOWEST_INTERVAL_S = 0.25
 _LAST_LOOK_S = 120.0  # for the profilers to finish, once the workload is over
 _SPARE_S = 120.0  # for their pauses
 _ANSWERED_S = 0.2  # for the requests that are under way when the clients are held
-_LONGEST_START_S = 1800.0
-_READING_S = 300.0
+_LONGEST_START_S, _SPARE_START_S = 1800.0, 30.0
+_READING_S, _READING_ONCE_CLEAR_S = 300.0, 15.0
+_MOST_OF_THE_GROWTH = 0.5
 _MOST_DISK_BYTES = 2e9
 _MOST_SHARE_OF_FREE_DISK = 0.25
 _MOST_FAILED = 0.5
@@ -44,6 +48,7 @@ _PROFILERS_BYTES = 512e6
 class ProfiledProcess:
     name: str
     schedule: Schedule
+    pace: Pace
     profilers: Sequence[Profiler]
     window: Window | None = None  # from the end of its warm-up
     observers: list[threading.Thread] = field(default_factory=list)
@@ -57,12 +62,25 @@ class ProfiledProcess:
     def is_observed(self) -> bool:
         return any(observer.is_alive() for observer in self.observers)
 
+    def is_most_of_the_growth(self, size: float, until: float) -> bool:
+        assert self.window is not None
+        began, pace = self.window.began, self.pace
+        whole = pace.to_explain(late_rise(self.memory_readings, began, until) or 0, began, until)
+        return bool(pace.rate) and size >= _MOST_OF_THE_GROWTH * whole
+
 
 class ProfiledRun:
     def __init__(
-        self, plan: WorkloadPlan, took_s: float, profiled: Sequence[ProfiledProcess], scratch: Path, waiter: Waiter
+        self,
+        plan: WorkloadPlan,
+        judged: WorkloadFacts,
+        profiled: Sequence[ProfiledProcess],
+        scratch: Path,
+        waiter: Waiter,
+        say: Callable[[str], None],
     ) -> None:
-        """`took_s` is how long the workload took when it was judged."""
+        """`say` is told of each stage."""
+        self._tell, self._warm_by = say, NEVER
         self.profiled = profiled
         self.remarks: list[str] = []  # what went wrong, or cut it short
         self._scratch, self._waiter = scratch, waiter
@@ -73,20 +91,25 @@ class ProfiledRun:
         callbacks = Callbacks(
             is_over=lambda: self._is_over, before_stop=self._stop_observing, before_teardown=self._read
         )
-        self.running = WorkloadRun(self._derive(plan, took_s), scratch / "run", waiter, callbacks, hooks)
+        self.running = WorkloadRun(self._derive(plan, judged), scratch / "run", waiter, callbacks, hooks)
 
     def run(self, then: Callable[[], None]) -> WorkloadRecord:
         """`then` is called once the profiles are there, and before what setup has built is removed."""
         self._then = then
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="diagnosis", daemon=True)
+        self._say("starting and warming up", self._starting_s)
+        self._warm_by = in_seconds(self._starting_s)
         self._watcher.start()
         try:
             return self.running.run()
         finally:
             self._stop_watching()
 
-    def _derive(self, plan: WorkloadPlan, took_s: float) -> WorkloadPlan:
+    def _say(self, stage: str, limit_s: float) -> None:
+        self._tell(f"Diagnosis: {stage} (at most {format_duration(round(limit_s))})")
+
+    def _derive(self, plan: WorkloadPlan, judged: WorkloadFacts) -> WorkloadPlan:
         """The same work, with more patience for each step, and a time limit for the whole."""
         profilers = {each.name: each.profilers for each in self.profiled}
         slowdown = max(profiler.slowdown for group in profilers.values() for profiler in group)
@@ -94,17 +117,21 @@ class ProfiledRun:
         def derive(process: ProcessPlan) -> ProcessPlan:
             ready = process.ready and replace(process.ready, timeout_s=process.ready.timeout_s * slowdown)
             process = replace(process, ready=ready, sampler="proc", heap="off", foreground=False)
-            if (http := process.http) and not http.is_impatient:  # a pause is no failure of the load
-                http = replace(http, timeout_s=http.timeout_s * slowdown, max_failed=max(http.max_failed, _MOST_FAILED))
-                process = replace(process, http=http)
+            if http := process.http:  # a pause is no failure of the load
+                # But where requests failed, the leak may be in those that timed out.
+                has_failed = any(each.failed for each in judged.requests if each.client == process.name)
+                timeout_s = http.timeout_s * (1 if has_failed or http.is_impatient else slowdown)
+                max_failed = 1 if has_failed else max(http.max_failed, _MOST_FAILED)
+                process = replace(process, http=replace(http, timeout_s=timeout_s, max_failed=max_failed))
             for profiler in profilers.get(process.name, ()):
                 process = profiler.wrap(process)
             return process
 
         schedules = [each.schedule for each in self.profiled]
-        outside_s = max(took_s - min(each.span_s for each in schedules), 0)
-        starting_s = min(slowdown * max(each.warmup_s for each in schedules), _LONGEST_START_S)
-        timeout_s = 2 * outside_s + starting_s + max(each.window_s for each in schedules) + 2 * _SPARE_S
+        outside_s = max((judged.duration_s or 0) - min(each.span_s for each in schedules), 0)
+        warming_s = min(slowdown * max(each.warmup_s for each in schedules), _LONGEST_START_S)
+        self._starting_s = 2 * outside_s + warming_s + _SPARE_START_S
+        timeout_s = self._starting_s + max(each.window_s for each in schedules) + _SPARE_S
         rounds = plan.rounds and replace(plan.rounds, timeout_s=(plan.rounds.timeout_s or 0) * slowdown or None)
         names = dict.fromkeys(group[0].name for group in profilers.values())
         limit = plan.abort_above_bytes
@@ -116,7 +143,7 @@ class ProfiledRun:
             servers=tuple(map(derive, plan.servers)),
             clients=tuple(map(derive, plan.clients)),
             interval_s=min(plan.interval_s, _SLOWEST_INTERVAL_S),
-            duration=plan.duration and Duration(timeout_s - _SPARE_S, timeout_s - _SPARE_S),  # the profilers end it
+            duration=plan.duration and Duration(timeout_s, timeout_s),  # the profilers end it
             rounds=rounds,
             timeout_s=timeout_s,
             abort_above_bytes=limit and limit + room,
@@ -132,7 +159,8 @@ class ProfiledRun:
                 if not self._is_over and self._used_bytes() > self._disk_bytes:
                     self.remarks.append(f"Profiling ended early, at its {format_size(self._disk_bytes)} of disk.")
                     self._is_over = True
-                self._is_over |= all(each.window and not each.is_observed for each in self.profiled)
+                is_late = time.monotonic() > self._warm_by
+                self._is_over |= all(not each.is_observed if each.window else is_late for each in self.profiled)
             self._waiter.wake()
 
     def _tend(self, profiled: ProfiledProcess, process: ManagedProcess) -> None:
@@ -141,11 +169,14 @@ class ProfiledRun:
             profiler.tidy()
         if reading and process.is_running and not (window and window.disturbances):
             profiled.memory.append((time.time(), reading.memory))
+        clock = self.running.clock
+        done = self.running.work_done(process) if profiled.pace.per == "request" else clock and clock.completed
+        profiled.pace.done += [(time.time(), done)] if isinstance(done, int) else []
         if window and not process.is_running:
             window.close()
         if window or origin is None or not self.running.is_under_way:
             return
-        timing, clock = profiled.schedule, self.running.clock
+        timing = profiled.schedule
         if time.monotonic() >= origin + timing.warmup_s and (not clock or clock.completed >= timing.warmup_rounds):
             # Work of a fixed size takes longer under a profiler.
             longest_s = timing.expected_s if self.running.plan.duration else timing.window_s
@@ -155,12 +186,19 @@ class ProfiledRun:
                 partial(_members, process),
                 self.running.values,
                 partial(self._holding_the_load, process),
+                profiled.is_most_of_the_growth,
+            )
+            names = " and ".join(profiler.name for profiler in profiled.profilers)
+            self._say(
+                f"looking into {profiled.name} with {names}, for about {format_duration(timing.expected_s)}",
+                longest_s + _SPARE_S,
             )
             for profiler in profiled.profilers:
                 observer = threading.Thread(target=self._observe, args=[profiler, window], name="profiler", daemon=True)
-                observer.start()
                 profiled.observers.append(observer)
             profiled.window = window
+            for observer in profiled.observers:
+                observer.start()
 
     def _observe(self, profiler: Profiler, window: Window) -> None:
         try:
@@ -205,7 +243,9 @@ class ProfiledRun:
     def _read(self) -> None:
         self._stop_observing(_LAST_LOOK_S / 10)
         self._stop_watching()
-        deadline = in_seconds(_READING_S)
+        is_clear = all(each.window and each.window.is_clear for each in self.profiled)
+        deadline = in_seconds(limit_s := _READING_ONCE_CLEAR_S if is_clear else _READING_S)
+        self._say("reading what was captured", limit_s)
         # Without debuginfod, which would fetch symbols over the network.
         env = {name: value for name, value in os.environ.items() if not name.startswith(("DEBUGINFOD_", "HARNESS_"))}
         for command in (
@@ -217,10 +257,10 @@ class ProfiledRun:
             in_time = self._waiter.wait(lambda reader=reader: reader.has_ended, deadline, after_signal_s=0)  # type: ignore[misc]
             reader.close()
             if not in_time:
-                self.remarks.append(f"Reading the captures took over {format_duration(_READING_S)}, and was given up.")
+                self.remarks.append(f"Reading the captures took over {format_duration(limit_s)}, and was given up.")
                 break
             if reader.exit_code != 0:
-                self.remarks.append(f"The reader of a capture {reader.ending}: {reader.output.rpartition(chr(10))[2]}")
+                self.remarks.append(f"The reader of a capture {reader.ending}: {last_lines(reader.output, 6)}")
         if self._waiter.signal is None:
             self._then()
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analyzer.series import measured, ready_at
+from harness.diagnosis.pace import gain_after
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult
 from harness.model.status import Status
@@ -14,6 +16,8 @@ _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 45.0, 600.0
 _WINDOW_SHARE = 0.1  # of the run, so that it holds several of any cycle that the verdict saw through
 _PLAIN_GROWTH_BYTES = 20e6
 _ROUNDS = 16
+# A leak is plain from when each third of this time gains about its share. Before that it gets a moment to settle.
+_PLAIN_WINDOW_S, _PLAIN_LIVE_BYTES, _SETTLING_S = 30.0, 300e3, 3.0
 # A fast leak is profiled early and briefly, while its heap is still small enough to look into.
 _MOST_BYTES_IN_WARMUP, _MOST_BYTES_IN_WINDOW, _BRIEFEST_S = 30e6, 50e6, 4.0
 _SHARE_OF_A_SHORT_LIFE = 0.4  # one that died has to be done with long before, since profilers take memory too
@@ -42,19 +46,12 @@ def schedule(process: ProcessResult, recording: Recording, rounds: int | None) -
     if is_automatic:
         warmup_s = min(max(warmup_s, _SHORTEST_WARMUP_SHARE * span_s), _LONGEST_WARMUP_SHARE * span_s)
     warmup_s = min(warmup_s, _LONGEST_WARMUP_S)
-    values = recording.series[resource]
-    after = values[(recording.position >= warmup_s) & ~np.isnan(values)]
-    rate = 0.0
-    if len(after) > 1 and span_s > warmup_s:
-        early, late = map(np.median, np.array_split(after, 2))
-        rate = max(0.0, float(2 * (late - early) / (span_s - warmup_s)))
-    needs = [
-        _SHORTEST_WINDOW_S,
-        _WINDOW_SHARE * span_s,
-        _PLAIN_GROWTH_BYTES / rate if rate else 0,
-        _ROUNDS * span_s / rounds if rounds else 0,
-    ]
-    window_s = min(max(needs), _LONGEST_WINDOW_S)
+    rate = max(gain_after(recording, resource, warmup_s), 0) / (span_s - warmup_s) if span_s > warmup_s else 0
+    needs = [_SHORTEST_WINDOW_S, _WINDOW_SHARE * span_s, _PLAIN_GROWTH_BYTES / rate if rate else 0]
+    is_echoed = any(check.is_echo for check in process.checks)  # the live heap then tells the same, with less noise
+    if (plain_from := _plain_from(recording, "heap" if is_echoed else resource, warmup_s)) is not None:
+        needs, warmup_s = [_PLAIN_WINDOW_S], plain_from if is_automatic else warmup_s
+    window_s = min(max(*needs, _ROUNDS * span_s / rounds if rounds else 0), _LONGEST_WINDOW_S)
     if process.error:
         window_s = min(window_s, _SHARE_OF_A_SHORT_LIFE * span_s)
         warmup_s = min(warmup_s, _SHORTEST_WARMUP_SHARE * span_s)
@@ -62,6 +59,21 @@ def schedule(process: ProcessResult, recording: Recording, rounds: int | None) -
         window_s = min(window_s, max(_MOST_BYTES_IN_WINDOW / rate, _BRIEFEST_S))
         warmup_s = min(warmup_s, max(_MOST_BYTES_IN_WARMUP / rate, _BRIEFEST_S / 2)) if is_automatic else warmup_s
     return Schedule(span_s, warmup_s, window_s, rate, _rounds_until(warmup_s, recording, rounds or 0))
+
+
+def _plain_from(recording: Recording, key: str, warmup_s: float) -> float | None:
+    """The earliest time from which it grew as it did after its warm-up. The second run has to repeat only that."""
+    series, span_s = measured(recording, key), float(recording.position[-1])
+    if series is None or span_s <= warmup_s:
+        return None
+    length_s = min(_PLAIN_WINDOW_S, span_s - warmup_s)
+    expected = gain_after(recording, key, warmup_s) * length_s / (span_s - warmup_s)
+    earliest = min(max(ready_at(recording), 0) + _SETTLING_S, warmup_s)
+    for start in np.arange(earliest, warmup_s + 1) if expected >= _PLAIN_LIVE_BYTES else ():
+        gains = np.diff(np.interp(np.linspace(start, start + length_s, 4), series.position, series.values))
+        if (abs(3 * gains / expected - 1) < 0.5).all():
+            return float(start)
+    return None
 
 
 def _rounds_until(warmup_s: float, recording: Recording, rounds: int) -> int:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harness.diagnosis.explain import Explanation, explain
 from harness.diagnosis.memory_findings import Observations
+from harness.diagnosis.pace import pace_of
 from harness.diagnosis.profiled_run import ProfiledProcess, ProfiledRun
 from harness.diagnosis.schedule import schedule
-from harness.diagnosis.suspects import grew_in_malloc, runtimes_that_grew, suspects
+from harness.diagnosis.suspects import runtimes_that_grew, suspects
 from harness.model.finding import Diagnosis
 from harness.model.places import ComposeService, Host
 from harness.model.plan import ProcessPlan, WorkloadPlan
@@ -27,6 +28,7 @@ from harness.targets.scratch import Scratch, on_a_disk
 from harness.targets.waiting import Waiter, signal_name
 from harness.text.printing import printable
 
+_COLLECTED = {Runtime.JVM, Runtime.NODE, Runtime.GO}
 _STACKS_SUFFIX = ".folded"
 _ON_A_HOST = "No profiler can be loaded on another host. Run it here, or with `container:`."
 _REPLICATED = "No profiler can be loaded into a service with replicas. Give it one replica."
@@ -36,7 +38,7 @@ _RESTARTED = "It starts anew in each round, so no stack can hold memory from one
 def diagnose(
     plans: Sequence[WorkloadPlan], workloads: Sequence[WorkloadResult], folder: Path, waiter: Waiter, progress: Progress
 ) -> list[WorkloadResult]:
-    """The workloads have been settled, and come back with other findings and diagnoses only."""
+    """The workloads have been settled, and come back with the same statuses."""
     return [_Diagnosing(*pair, folder, waiter, progress).run() for pair in zip(plans, workloads, strict=True)]
 
 
@@ -81,7 +83,7 @@ class _Diagnosing:
                     self._give_up(process.name, None, [str(reason)])
             if not profiled:
                 return
-            run = ProfiledRun(self._plan, self._workload.duration_s or 0, profiled, Path(scratch), self._waiter)
+            run = ProfiledRun(self._plan, self._workload, profiled, scratch, self._waiter, self._progress.say)
             with self._progress.showing(run.running):
                 record = run.run(then=lambda: self._conclude(run))
             if record.ending_reason and self._waiter.signal is None:
@@ -110,6 +112,7 @@ class _Diagnosing:
             timing.expected_s,
             share,
             timing.rate,
+            any(finding.classic == "unjoined threads" for finding in process.findings),
         )
         self._homes[process.name] = case.home
         profilers, declined = [], self._declined[process.name]
@@ -123,7 +126,9 @@ class _Diagnosing:
                 declined.append(str(reason))
         if not profilers:
             raise NoProfile(" ".join(declined) or _why_none_fits(case))
-        return ProfiledProcess(process.name, timing, profilers)
+        pace = pace_of(process, recording, timing.warmup_s, is_collected=bool(runtimes & _COLLECTED))
+        pace.slowdown = max(profiler.slowdown for profiler in profilers)
+        return ProfiledProcess(process.name, timing, pace, profilers)
 
     def _conclude(self, run: ProfiledRun) -> None:
         """Raises nothing, since teardown is still to come."""
@@ -140,7 +145,7 @@ class _Diagnosing:
     def _explain(self, profiled: ProfiledProcess, remarks: list[str]) -> Explanation:
         """Raises NoProfile, once it has added each profiler's reason to the remarks."""
         if not profiled.window:
-            raise NoProfile("It ended during its warm-up." if profiled.memory else "It did not get to run.")
+            raise NoProfile("It did not get through its warm-up." if profiled.memory else "It did not get to run.")
         captures = {}
         for profiler in profiled.profilers:
             try:
@@ -158,8 +163,7 @@ class _Diagnosing:
             self._resources[process.name],
             profiled.memory_readings,
             (window.began, window.closed_at or window.began),
-            profiled.schedule.rate,
-            grew_in_malloc(load_snapshots(self._folder, process)),
+            profiled.pace,
             self._homes[process.name],
         )
         return explain(process, observations)
@@ -171,7 +175,7 @@ class _Diagnosing:
             with suppress(OSError):  # that costs only the flame graph
                 write_atomically(self._folder / stacks, explanation.folded)
                 diagnosis = diagnosis.replace(stacks=stacks.as_posix())
-        self._change(name, findings=explanation.findings, diagnosis=diagnosis)
+        self._change(name, findings=explanation.findings, checks=explanation.checks, diagnosis=diagnosis)
 
     def _give_up(self, name: str, profiler: str | None, reasons: Sequence[str]) -> None:
         self._change(name, diagnosis=Diagnosis(profiler=profiler, message=self._joined(["No diagnosis.", *reasons])))

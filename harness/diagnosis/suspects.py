@@ -23,7 +23,7 @@ _PLAIN_GAIN_BYTES = 200e6
 def suspects(workload: WorkloadResult) -> dict[str, frozenset[str]]:
     """The resources to explain, by process. A control has them if it was caught."""
     is_wanted = workload.status is (Status.PASS if workload.control else Status.FAIL) or workload.ending is Ending.BROKE
-    if not is_wanted:
+    if not is_wanted or workload.under_way_s is None:  # what never got ready would not the second time
         return {}
     found = {}
     for process in workload.processes:
@@ -89,15 +89,3 @@ def _runtime_by_command(plan: ProcessPlan) -> Runtime:
             return Runtime.NATIVE if file.read(4) == b"\x7fELF" else Runtime.PYTHON
     except OSError:
         return Runtime.PYTHON
-
-
-def grew_in_malloc(snapshots: Sequence[Snapshot]) -> bool:
-    """Whether the C library's heap gained more than any other kind of memory."""
-    if len(snapshots) < 2:
-        return False
-    gains: dict[str, int] = {}
-    for snapshot, sign in ((snapshots[len(snapshots) // 4], -1), (snapshots[-1], 1)):
-        for member in snapshot["members"].values():
-            for kind, size in member.get("kinds", {}).items():
-                gains[kind] = gains.get(kind, 0) + sign * size
-    return max(gains, key=gains.__getitem__, default="") == "heap"

@@ -9,7 +9,7 @@ from harness.meter.proc_member import ProcMember
 from harness.meter.socket_tables import LISTEN, find_sockets
 from harness.meter.sockets import socket_inodes
 
-HEAP, ANONYMOUS = "heap", "anonymous mappings"
+HEAP, STACKS, ANONYMOUS = "heap", "thread stacks", "anonymous mappings"
 _SEGMENTS = ("/dev/shm/", "/memfd:", "/SYSV", "/dev/zero", "[anon_shmem:")
 _LARGEST_GUARD = 64 << 10
 
@@ -29,7 +29,7 @@ def memory_kinds(smaps: bytes) -> dict[str, int]:
         elif anonymous := _bytes_of(b"\nAnonymous:", figures):
             # Nothing marks a thread's stack but the small guard just below it.
             is_stack = raw_path.startswith(b"[stack") or (start == guard_end and not raw_path)
-            kind = HEAP if raw_path == b"[heap]" else "thread stacks" if is_stack else ANONYMOUS
+            kind = HEAP if raw_path == b"[heap]" else STACKS if is_stack else ANONYMOUS
             kinds[kind] += anonymous
         elif permissions == b"---p" and not raw_path and int(end, 16) - int(start, 16) <= _LARGEST_GUARD:
             guard_end = end

@@ -7,6 +7,8 @@ from harness.model.signals import AboutResource
 
 # The resources that `--diagnose` explains. Its word stands beside the first of them that failed.
 DIAGNOSED = ("heap", "memory", "goroutines", "threads", "fds")
+# The kinds of leak that have a name and a usual remedy.
+Classic = Literal["cycles", "autograd graph", "class loaders", "tasks", "timers", "unjoined threads", "registry"]
 
 
 class Finding(AboutResource):
@@ -14,9 +16,10 @@ class Finding(AboutResource):
     owner: str | None = None  # whose code allocated or keeps it: "app", "multidict 6.6.3"
     amount: float  # bytes, descriptors or threads gained after warm-up
     message: str = ""  # the finding as a sentence
-    kind: Literal["holder", "class", "stack", "allocator", "request", "member", "memory", "descriptors", "threads"] = (
-        "stack"
-    )
+    kind: Literal[
+        "holder", "class", "stack", "allocator", "blocks", "request", "member", "memory", "descriptors", "threads"
+    ] = "stack"
+    classic: Classic | None = None
     member: str | None = None  # the process of the tree in which it was seen from outside
     source_line: str | None = None
     native_frame: str | None = None
@@ -25,6 +28,7 @@ class Finding(AboutResource):
     type: str | None = None
     entries: int | None = None  # gained
     allocated_at: str | None = None  # the line that allocated what it keeps, whose text is `source_line`
+    bound: float | None = None  # the most that a holder declares it will keep, in entries or its own units of weight
 
 
 class Diagnosis(Frozen):

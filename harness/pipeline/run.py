@@ -23,6 +23,7 @@ from harness.runner.workload import planned_record
 from harness.scenario.digest import digest_of_plan
 from harness.scenario.load import load_plan
 from harness.shards import split
+from harness.store.masking import without_secrets
 from harness.store.run_folder import save_result
 from harness.targets.accounts import check_users
 from harness.targets.descriptors import make_room_for
@@ -120,6 +121,7 @@ def with_diagnoses(
     except OSError:
         return run  # `finish` says so
     again = progress.again()
+    again.verdicts(without_secrets(run))
     diagnosed = zip(plans, diagnose(plans, run.workloads, folder, waiter, again), strict=True)
     run = run.replace(
         workloads=[with_request_shares(plan, workload, judge_workload, waiter, again) for plan, workload in diagnosed]

@@ -1,15 +1,16 @@
 """A census of a JVM's heap dump by path, as holders.py reads it. Only names and sizes are read from the dump."""
 
 import mmap
+import re
 import struct
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.profilers.holders import PathRow
-from harness.profilers.profile import Frame
+from harness.profilers.profile import UNKNOWN, Frame
 from harness.runtimes.jvm import source_name
 
 # From heapDumper.cpp in HotSpot, for ids of 8 bytes.
@@ -34,7 +35,13 @@ _INSTANCE_HEAD, _ARRAY_HEAD = struct.Struct(">Q4xQI").unpack_from, struct.Struct
 
 _HEADER_BYTES, _COMPRESSED_BYTES = 12, 4
 _PLATFORM = ("java.", "javax.", "jdk.", "sun.", "com.sun.")
-_COLLECTIONS = ("java.util.", "java.lang.ThreadLocal$", "java.lang.String", "java.lang.AbstractStringBuilder")
+_COLLECTIONS = re.compile(r"java\.util\.(?!logging)|java\.lang\.(ThreadLocal\$|String|AbstractStringBuilder)")
+# By package: the fields of a cache that tell how much it has, and the most that it may.
+_BOUNDS = {
+    "com.github.benmanes.caffeine.cache": ("weightedSize", "maximum"),
+    "com.google.common.cache": ("totalWeight", "maxSegmentWeight"),
+}
+_LOADER, _LONG = "<class loader>", 11
 _NOT_KEEPING = {("java.lang.ref.Reference", "referent"), ("java.lang.ref.Reference", "discovered")}
 _MOST_ROWS, _DEEPEST = 300_000, 40
 
@@ -52,18 +59,20 @@ def simple_name(name: str) -> str:
 class _JavaClass:
     name: str
     parent: int
+    loader: int
     statics: list[tuple[str, int]]
     fields: list[tuple[str, int]]  # its own, each with its type
     # With those that it inherits:
     size: int = 0
     references: list[tuple[str, str]] = field(default_factory=list)  # each one's label, and the class that declares it
     read: Callable[[Any, int], tuple[int, ...]] | None = None
+    bound_at: tuple[int, ...] = ()  # the offsets of a cache's fields
 
 
-def take_census(path: Path, frame_of: Callable[[str], Frame]) -> list[PathRow]:
-    """`frame_of` tells whose a class is."""
+def take_census(path: Path, frame_of: Callable[[str], Frame], growing: Collection[str]) -> list[PathRow]:
+    """`frame_of` tells whose a class is. `growing` are the classes that have more and more instances."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return _Census(_Dump(data), frame_of).take()
+        return _Census(_Dump(data), frame_of, growing).take()
 
 
 class _Dump:
@@ -106,7 +115,7 @@ class _Dump:
 
     def _read_class(self, at: int) -> int:
         data = self.data
-        (identity,), (parent,) = _ID(data, at), _ID(data, at + 12)
+        (identity,), (parent,), (loader,) = _ID(data, at), _ID(data, at + 12), _ID(data, at + 20)
         statics, fields = [], []
         (count,), at = _SHORT(data, at + 66), at + 68  # HotSpot writes no constant pool
         for _ in range(count):
@@ -117,7 +126,7 @@ class _Dump:
         for _ in range(count):
             fields.append((self._strings[_ID(data, at)[0]], data[at + 8]))
             at += 9
-        self.classes[identity] = _JavaClass(self._class_names.get(identity, "?"), parent, statics, fields)
+        self.classes[identity] = _JavaClass(self._class_names.get(identity, "?"), parent, loader, statics, fields)
         return at
 
     def laid_out(self, identity: int) -> _JavaClass:
@@ -125,15 +134,19 @@ class _Dump:
         if kind.read is None:
             lineage, layout, kind.size = list(self._lineage(kind)), ">", _HEADER_BYTES
             is_soft = any(each.name == "java.lang.ref.SoftReference" for each in lineage)  # kept until memory is short
+            wanted, offsets = _BOUNDS.get(kind.name.rpartition(".")[0], ()), {}
             for owner in lineage:
                 for name, code in owner.fields:
+                    if code == _LONG and name in wanted:
+                        offsets[name] = struct.calcsize(layout)
                     keeps = code == _REFERENCE and (
                         (owner.name, name) not in _NOT_KEEPING or (is_soft and name == "referent")
                     )
                     layout += "Q" if keeps else f"{_WIDTHS[code]}x"
                     kind.size += _COMPRESSED_BYTES if code == _REFERENCE else _WIDTHS[code]
                     if keeps:
-                        kind.references.append(("" if owner.name.startswith(_COLLECTIONS) else f".{name}", owner.name))
+                        kind.references.append(("" if _COLLECTIONS.match(owner.name) else f".{name}", owner.name))
+            kind.bound_at = tuple(offsets[name] for name in wanted) if len(offsets) == len(wanted) else ()
             kind.size, kind.read = -(-kind.size // 8) * 8, struct.Struct(layout).unpack_from
         return kind
 
@@ -144,15 +157,21 @@ class _Dump:
 
 
 class _Census:
-    def __init__(self, dump: _Dump, frame_of: Callable[[str], Frame]) -> None:
+    def __init__(self, dump: _Dump, frame_of: Callable[[str], Frame], growing: Collection[str]) -> None:
         self._dump, self._frame_of = dump, frame_of
-        self._rows: list[list[Any]] = []  # parent, label, class, objects, size, declaring class, depth
+        # Where loaders pile up, their classes are no roots: they last only while something keeps the loader.
+        self._loaded_by: defaultdict[int, list[_JavaClass]] = defaultdict(list)
+        for kind in dump.classes.values():
+            if (at := dump.offsets.get(kind.loader)) and dump.classes[_ID(dump.data, at + 13)[0]].name in growing:
+                self._loaded_by[kind.loader].append(kind)
+        self._rows: list[list[Any]] = []  # parent, label, class, objects, size, declaring class, depth, rarer facts
         self._numbers: dict[tuple[int, str, str], int] = {}
         self._queue: deque[tuple[int, str, str, int]] = deque()  # parent, label, declaring class, offset
 
     def take(self) -> list[PathRow]:
         """Static fields are the best names, and the user's own come first."""
-        classes = sorted(self._dump.classes.values(), key=lambda kind: kind.name)
+        classes = [kind for kind in self._dump.classes.values() if kind.loader not in self._loaded_by]
+        classes.sort(key=lambda kind: kind.name)
         owners = [(kind, self._frame_of(kind.name).authorship) for kind in classes if kind.statics]
         for level in (0, 1):
             for kind, authorship in owners:
@@ -169,27 +188,21 @@ class _Census:
                     self._reach(-1, _ROOT_TITLES.get(tag, "the JVM"), "", identity)
             self._spread()
         return [
-            PathRow(
-                parent,
-                label,
-                simple_name(kind),
-                objects,
-                size,
-                0,
-                self._frame_of(owner) if owner else None,
-                kind == "java.nio.DirectByteBuffer",
-            )
-            for parent, label, kind, objects, size, owner, _ in self._rows
+            PathRow(parent, label, simple_name(kind), objects, size, 0, self._frame_of(by) if by else None, **facts)
+            for parent, label, kind, objects, size, by, _, facts in self._rows
         ]
 
-    def _add_statics(self, kind: _JavaClass) -> None:
+    def _add_statics(self, kind: _JavaClass, loader: int = -1) -> None:
         for name, identity in kind.statics:
             if not name.startswith("<"):  # the dump's own, such as <resolved_references>
-                self._reach(-1, f"{simple_name(kind.name)}.{name}", kind.name, identity)
+                label = f"{simple_name(kind.name)}.{name}" if loader < 0 else f".{name}"
+                self._reach(loader, label, kind.name, identity)
 
     def _reach(self, parent: int, label: str, owner: str, identity: int) -> None:
         if offset := self._dump.offsets.pop(identity, None):
             self._queue.append((parent, label, owner, offset))
+        elif identity in self._dump.classes and self._dump.classes[identity].loader in self._loaded_by and parent >= 0:
+            self._reach(parent, label, owner, self._dump.classes[identity].loader)
 
     def _spread(self, levels: int | None = None) -> None:
         while self._queue and levels != 0:
@@ -206,6 +219,16 @@ class _Census:
             for (step, declarer), identity in zip(kind.references, kind.read(data, at + 25), strict=True):
                 if identity:
                     self._reach(number, step, declarer if step else "", identity)
+            facts = self._rows[number][7]
+            if kind.loader in self._loaded_by:
+                self._reach(number, f".{_LOADER}", "", kind.loader)
+            for loaded in self._loaded_by.get(_ID(data, at + 1)[0], ()) if self._loaded_by else ():
+                facts.update(classic="class loaders", opaque=UNKNOWN)
+                self._add_statics(loaded, number)
+            if kind.name == "java.nio.DirectByteBuffer":
+                facts["opaque"] = UNKNOWN
+            if kind.bound_at and (bound := [_ID(data, at + 25 + each)[0] for each in kind.bound_at])[1] < 1 << 62:
+                facts["bound"] = list(map(sum, zip(facts.get("bound", (0, 0)), bound, strict=True)))
             return
         (count,) = _COUNT(data, at + 13)
         if data[at] == _PRIMITIVE_ARRAY:
@@ -230,7 +253,7 @@ class _Census:
         rows, depth = self._rows, self._rows[parent][6] + 1 if parent >= 0 else 0
         if depth > _DEEPEST or (parent >= 0 and len(rows) >= _MOST_ROWS):
             return parent
-        is_insides = kind.endswith("[]") or ("$" in kind and kind.startswith(_COLLECTIONS))
+        is_insides = kind.endswith("[]") or ("$" in kind and _COLLECTIONS.match(kind))
         earlier = parent
         while earlier >= 0 and not kind.endswith("[]"):
             if rows[earlier][2] == kind and (rows[earlier][1] == label or earlier == parent) and (is_insides or label):
@@ -238,5 +261,5 @@ class _Census:
             earlier = (
                 rows[earlier][0] if (label and not is_platform(kind)) or (is_insides and not rows[earlier][1]) else -1
             )
-        rows.append([parent, label or ("" if is_insides else "[*]"), kind, 0, 0, owner, depth])
+        rows.append([parent, label or ("" if is_insides else "[*]"), kind, 0, 0, owner, depth, {}])
         return len(rows) - 1

@@ -21,6 +21,7 @@ from harness.runtimes.mailbox import Mailbox
 _POINTS = 32
 _MOST_PROCESSES = 16
 _LOG_SAMPLE_BYTES = 13
+_FOR_THREADS = 8, 13  # in the place of that and of the interval: each leaves only 300 bytes from malloc
 _LOG_INTERVALS = (17, 28)  # it dumps after so many bytes were allocated, and not by time
 _DUMP = re.compile(r"heap\.(\d+)\.(\d+)\.i\d+\.heap")
 _STACK = re.compile(r"^@ (.*)\n +t\*: (\d+): (\d+)", re.MULTILINE)
@@ -43,6 +44,9 @@ class Jemalloc(Profiler):
             raise NoProfile("Its native processes are profiled with jemalloc. Install it (libjemalloc2).")
         # The leak alone then brings a dump for each point.
         self._log_interval = int(np.clip(math.log2(case.rate * case.expected_s / _POINTS + 1), *_LOG_INTERVALS))
+        self._log_sample = _LOG_SAMPLE_BYTES
+        if case.has_unjoined_threads:
+            self._log_sample, self._log_interval = _FOR_THREADS
         self._kept: defaultdict[int, dict[int, Path]] = defaultdict(dict)  # by process, and by point
         self._names: dict[int, str] = {}
         self._window: Window | None = None
@@ -53,7 +57,7 @@ class Jemalloc(Profiler):
 
     @property
     def hook(self) -> Hook:
-        sampling = f"prof:true,lg_prof_sample:{_LOG_SAMPLE_BYTES},lg_prof_interval:{self._log_interval}"
+        sampling = f"prof:true,lg_prof_sample:{self._log_sample},lg_prof_interval:{self._log_interval}"
         settings = f"{sampling},prof_prefix:{self._folder}/heap"
         return Hook(self._folder, {"LD_PRELOAD": find_library() or "", "MALLOC_CONF": settings})
 
@@ -105,7 +109,7 @@ class Jemalloc(Profiler):
             return None
         taken = np.array([moment for moment, _ in dumps])
         times = np.linspace(max(taken[0], self._window.began), taken[-1], _POINTS)
-        held = [parse_dump(text) for _, text in dumps]
+        held = [parse_dump(text, self._log_sample) for _, text in dumps]
         points = [held[index] for index in np.searchsorted(taken, times, side="right") - 1]
         frames = _resolve(
             {address for point in points for stack in point for address in stack}, dumps[-1][1], self._names[pid]
@@ -116,12 +120,12 @@ class Jemalloc(Profiler):
         return Profile(times, stacks, True, allocator=Allocator.PROFILERS)
 
 
-def parse_dump(text: str) -> Counter[tuple[int, ...]]:
+def parse_dump(text: str, log_sample: int) -> Counter[tuple[int, ...]]:
     """Bytes by stack, scaled up from the samples as jeprof does."""
     held = Counter[tuple[int, ...]]()
     for addresses, count, size in _STACK.findall(text):
         if int(count) and int(size):
-            scale = 1 / (1 - math.exp(-int(size) / int(count) / 2**_LOG_SAMPLE_BYTES))
+            scale = 1 / (1 - math.exp(-int(size) / int(count) / 2**log_sample))
             held[tuple(int(address, 16) for address in addresses.split())] += round(int(size) * scale)
     return held
 

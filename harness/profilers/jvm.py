@@ -1,6 +1,7 @@
 """The JVM: heap dumps for the holder, histograms for the classes that grow, and the flight recorder for the line."""
 
 import json
+import re
 import struct
 import time
 from collections import Counter
@@ -29,6 +30,8 @@ _MOMENTS, _DUMP_EVERY = 9, 4
 _MOST_PROCESSES = 2
 _LARGEST_HEAP_BYTES, _MOST_OBJECTS = 200 * MB, 4_000_000
 _MOST_CLASSES = 3
+_ALONE_SHARE = 0.8
+_INSIDE_A_CACHE = re.compile(r"\.(cache|localCache\.segments\[\*\])$")
 _LATEST_SAMPLE = 0.5  # of the time: what is younger may be in a cache, or in use
 # The recorder samples an allocation only when a thread takes a new buffer, so those are made small.
 # The Serial collector would leave some garbage in place as arrays of int.
@@ -129,20 +132,29 @@ class JvmHeap(Profiler):
         for each in seen:
             times, live = np.array(each.times), np.array(each.live, dtype=float)
             samples, growing = self._old_samples(each), self._growing_classes(each)
-            found = self._holders(each)
-            holders += [replace(holder, allocated=_commonest(samples, holder.contents)) for holder in found]
+            found = self._holders(each, {kind.path for kind in growing})
+            for holder in found:
+                # An array may be anyone's, unless hardly any other holder has gained.
+                is_alone = holder.size >= _ALONE_SHARE * sum(other.size for other in found)
+                own = [name for name in holder.contents if is_alone or self._is_its_own(name, holder, found, growing)]
+                holders.append(replace(_as_a_cache(holder), allocated=_commonest(samples, own)))
             # The platform's own classes say less than any holder does.
-            growing = [each for each in growing if not (found and is_platform(each.path))]
+            growing = [each for each in growing if each.size >= LEAST_BYTES and not (found and is_platform(each.path))]
             classes += [replace(holder, allocated=_commonest(samples, [holder.type])) for holder in growing]
             profiles.append(Profile(times, [], False, live=Readings(times, live), allocator=Allocator.COLLECTOR))
         return Capture(
             profiles, [*largest_holders(holders), *classes[:_MOST_CLASSES]], remarks=list(self._remarks.values())
         )
 
-    def _holders(self, followed: _Followed) -> list[Holder]:
+    @staticmethod
+    def _is_its_own(name: str, holder: Holder, holders: Sequence[Holder], classes: Sequence[Holder]) -> bool:
+        is_shared = any(name in other.contents for other in holders if other is not holder)
+        return not is_shared and any(each.type == name and not is_platform(each.path) for each in classes)
+
+    def _holders(self, followed: _Followed, growing: set[str]) -> list[Holder]:
         if len(followed.dumps) >= FEWEST_CENSUSES:
             try:
-                return find_holders([take_census(path, cache(self._owners.frame)) for path in followed.dumps])
+                return find_holders([take_census(path, cache(self._owners.frame), growing) for path in followed.dumps])
             except (KeyError, IndexError, ValueError, struct.error):
                 self._remarks["unread"] = "Its heap dumps could not be read, so there are only the classes."
         elif "large" not in self._remarks:
@@ -157,7 +169,7 @@ class JvmHeap(Profiler):
         for name in histograms[-1]:
             objects, sizes = np.array([each.get(name, (0, 0)) for each in chosen], dtype=float).T
             size, entries, frame = sizes[-1] - sizes[0], int(objects[-1] - objects[0]), self._owners.frame(name)
-            if keeps_rising(objects) and size >= LEAST_BYTES:
+            if keeps_rising(objects):
                 found.append(
                     Holder(name, simple_name(name), size, entries, declared=(frame,), keeping=Keeping.INSTANCES)
                 )
@@ -185,11 +197,19 @@ class JvmHeap(Profiler):
         return samples
 
 
+def _as_a_cache(holder: Holder) -> Holder:
+    """Without the insides of Caffeine or Guava."""
+    if not (holder.bound and (inside := _INSIDE_A_CACHE.search(holder.path))):
+        return holder
+    declared = holder.declared[inside[0].count(".") :]
+    return replace(holder, path=holder.path[: inside.start()], type="Cache", declared=declared)
+
+
 def _dotted(kind: dict[str, str]) -> str:
     return source_name(kind["name"].replace("/", "."))
 
 
-def _commonest(samples: Sequence[tuple[str, tuple[Frame, ...]]], types: Sequence[str]) -> tuple[Frame, ...]:
+def _commonest(samples: Sequence[tuple[str, tuple[Frame, ...]]], types: Sequence[str]) -> tuple[tuple[Frame, ...], ...]:
     """By the innermost line that is not the platform's."""
     by_line, counts = {}, Counter[Frame]()
     for kind, frames in samples:
@@ -202,4 +222,4 @@ def _commonest(samples: Sequence[tuple[str, tuple[Frame, ...]]], types: Sequence
                 if not is_platform(types[0]) and types[0] in (kind, line.function.removesuffix(".<init>"))
                 else 1
             )
-    return by_line[counts.most_common(1)[0][0]] if counts else ()
+    return tuple(by_line[line] for line, _ in counts.most_common(1))

@@ -99,7 +99,9 @@ class Memray(Profiler):
     def observe(self, window: Window) -> None:
         (self._folder / "start").touch()
         # Loading memray takes a second or more, which a short window cannot spare.
+        window.is_loading = True
         await_condition(lambda: window.closed.is_set() or self._has_begun, _ANSWER_S)
+        window.is_loading = False
         loaded_s = time.time() - window.began
         window.wait_to_the_end(lambda: self._has_failed, later_by_s=min(loaded_s, _ANSWER_S))
         (self._folder / "stop").touch()

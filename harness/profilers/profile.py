@@ -6,9 +6,11 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.model.finding import Classic
 from harness.model.recording import Floats
 
 USER = "app"
+UNKNOWN = "?"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,15 @@ class Keeping(Enum):
     REFERENCE = auto()  # a container or an object refers to them
     CYCLE = auto()  # nothing but each other
     INSTANCES = auto()  # all that is known is their class
+    BLOCKS = auto()  # all that is known is their type or size, as counted from outside
+
+
+class Bound(NamedTuple):
+    """What a cache or a queue declares, in entries or in its own units of weight."""
+
+    held: float
+    most: float
+    gained: float
 
 
 @dataclass(frozen=True)
@@ -90,9 +101,14 @@ class Holder:
     entries: int  # gained
     contents: tuple[str, ...] = ()  # the types that gained the most
     declared: tuple[Frame, ...] = ()  # the code that declares each step of the path, the last step first
-    is_opaque: bool = False  # its objects may have memory of their own, which is not in `size`
+    # Where its objects may have memory of their own that is not in `size`: their type's file, or else UNKNOWN.
+    opaque: str = ""
     keeping: Keeping = Keeping.REFERENCE
-    allocated: tuple[Frame, ...] = ()  # where its contents were, if that is known of this very holder
+    allocated: tuple[tuple[Frame, ...], ...] = ()  # the stacks that made this very holder's contents, the largest first
+    classic: Classic | None = None
+    bound: Bound | None = None
+    span: tuple[float, float] | None = None  # in which it gained, if not in that of the profiles
+    unsampled: float = 0  # of its size, what the profiler of lines cannot see
     interpreter: Interpreter | None = None
     kept_pace: float = 1.0  # its gain in the second half, as a share of that in the first; at most 1
 
@@ -117,6 +133,8 @@ class Capture:
     holders: Sequence[Holder] | None = None  # None where it did not look for any
     extensions: Sequence[Extension] = ()
     remarks: Sequence[str] = ()  # what it declined to do, in sentences
+    has_only_types: bool = False  # in the place of holders
+    has_bounds: bool = True  # where its holders declare any
 
 
 class NoProfile(Exception):

@@ -47,6 +47,7 @@ class Case:
     expected_s: float  # about how long it can be profiled after its warm-up
     warmup_share: float
     rate: float  # bytes a second
+    has_unjoined_threads: bool = False
 
     def leaks_memory_in(self, runtime: Runtime) -> bool:
         return "memory" in self.resources and runtime in self.runtimes
@@ -61,6 +62,10 @@ class Window:
     members: Callable[[], Sequence[int]]  # the ids of its tree just now, the largest first
     values: Mapping[str, str]  # for the slots of its templates
     holding_the_load: Callable[[], AbstractContextManager[None]]  # the other processes' clients stand still meanwhile
+    # Whether so many bytes are most of what it has gained from the beginning until that time.
+    is_most_of_the_growth: Callable[[float, float], bool] = lambda size, until: False
+    is_loading: bool = False  # a profiler, in the program
+    is_clear: bool = False  # a profiler has the answer
     began: float = field(default_factory=time.time)
     closed: threading.Event = field(default_factory=threading.Event)
     closed_at: float | None = None
@@ -76,9 +81,12 @@ class Window:
         running = [pid for pid in self.members() if runtime_of(pid) is runtime]
         return sorted(running, key=lambda pid: pid not in so_far)[:most]
 
+    def gap_s(self, count: int) -> float:
+        return _LAST_MOMENT * self.expected_s / (count - 1)
+
     def moments(self, count: int) -> Iterator[int]:
         """Their numbers, evenly spaced in time. If it is closed early, the last comes at once."""
-        gap_s = _LAST_MOMENT * self.expected_s / (count - 1)
+        gap_s = self.gap_s(count)
         self._series.append(count)
         try:
             for number in range(count):

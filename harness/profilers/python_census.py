@@ -1,16 +1,22 @@
 """Who keeps a Python's memory: censuses of its objects, each taken in a forked copy."""
 
+import ast
 import json
 import os
+import re
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from harness.model.runtime import Runtime
-from harness.profilers.holders import FEWEST_CENSUSES, PathRow, find_holders, largest_holders
-from harness.profilers.profile import Capture, Extension, Frame, Holder, NoProfile
-from harness.profilers.profiler import NO_PYTHON, Case, Profiler, Window, ask_and_wait, interpreter_of
+from harness.profilers.holders import FEWEST_CENSUSES, NATIVE, PathRow, find_holders, largest_holders
+from harness.profilers.profile import Capture, Extension, Frame, Holder, Interpreter, NoProfile
+from harness.profilers.profiler import NO_PYTHON, Case, Profiler, Window, ask_and_wait, await_condition, interpreter_of
 from harness.runtimes.hook import Hook
 from harness.runtimes.mailbox import Mailbox
 
@@ -18,8 +24,8 @@ _INJECTED = Path(__file__).with_name("injected")
 _CENSUSES = 5
 _MOST_PROCESSES = 6
 _MOST_OBJECTS = 20_000_000
-_LONGEST_S = 60
-_NATIVE = "<native code>"
+_LONGEST_S, _LONGEST_TRACE_S = 60, 8
+_ENOUGH_CENSUSES, _STEADY_PACE = 4, 0.75  # for an answer that is clear
 
 
 class PythonCensus(Profiler):
@@ -28,7 +34,8 @@ class PythonCensus(Profiler):
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._mailbox = Mailbox(folder)
-        self._mailbox.hook_python(_INJECTED / "census.py", _INJECTED / "object_graph.py")
+        self._mailbox.hook_python(_INJECTED / "census.py", _INJECTED / "object_graph.py", _INJECTED / "tensors.py")
+        self._times: list[float] = []
 
     @staticmethod
     def fits(case: Case) -> bool:
@@ -44,8 +51,27 @@ class PythonCensus(Profiler):
             if number >= FEWEST_CENSUSES and time.time() > window.began + window.expected_s:
                 return
             pids = window.followed(Runtime.PYTHON, pids, _MOST_PROCESSES)
+            self._times.append(time.time())
+            question = {"most_objects": _MOST_OBJECTS, "longest_s": _LONGEST_S}
             with window.disturbing():
-                ask_and_wait(self._mailbox, pids, _LONGEST_S + 5, most_objects=_MOST_OBJECTS, longest_s=_LONGEST_S)
+                ask_and_wait(self._mailbox, pids, _LONGEST_S + 5, **question)
+            if len(self._times) == 1:
+                window.closed.wait(window.gap_s(_CENSUSES) - _LONGEST_TRACE_S)
+                await_condition(lambda: not window.is_loading, _LONGEST_TRACE_S)  # tracing would slow that down
+                ask_and_wait(self._mailbox, pids, _LONGEST_S, trace=True, **question)
+            if len(self._times) == _ENOUGH_CENSUSES and self._is_clear(window):
+                window.is_clear = True
+                window.close()
+                return
+
+    def _is_clear(self, window: Window) -> bool:
+        with suppress(NoProfile):
+            first = next(iter(self.collect().holders or ()), None)
+            is_steady = first is not None and first.kept_pace >= _STEADY_PACE and first.classic != "cycles"
+            return bool(
+                first and is_steady and first.allocated and window.is_most_of_the_growth(first.size, self._times[-1])
+            )
+        return False
 
     def collect(self) -> Capture:
         files = defaultdict(list)
@@ -55,13 +81,15 @@ class PythonCensus(Profiler):
         if not series:
             raise NoProfile(self._why_none(max(map(len, files.values()), default=0)))
         holders: list[Holder] = []
+        span = self._times[0], self._times[-1]
         extensions: list[Extension] = []
         for paths in series:
             censuses = [json.loads(path.read_bytes()) for path in paths]
-            found = find_holders([[_row(*cells) for cells in census["rows"]] for census in censuses])
-            python = interpreter_of(censuses[-1]["python"])
-            # That is only what no holder was found for.
-            holders += [replace(each, interpreter=python) for each in found if not each.path.startswith(_NATIVE)]
+            python, at_exit = interpreter_of(censuses[-1]["python"]), censuses[-1]["at_exit"] - censuses[0]["at_exit"]
+            for found in find_holders([[_row(*cells) for cells in census["rows"]] for census in censuses]):
+                if holder := _in_a_registry(_in_its_module(found, censuses[-1]["shared"]), at_exit):
+                    allocated = (*(_with_functions(stack, python) for stack in holder.allocated[:1]), *holder.allocated)
+                    holders.append(replace(holder, interpreter=python, allocated=allocated, span=span))
             extensions += [Extension(*each) for each in censuses[-1]["extensions"]]
         return Capture(holders=largest_holders(holders), extensions=extensions)
 
@@ -80,8 +108,54 @@ class PythonCensus(Profiler):
 
 
 def _row(
-    parent: int, label: str, kind: str, objects: int, size: int, entries: int, file: str, is_opaque: bool, address: int
+    parent: int, label: str, kind: str, objects: int, size: int, entries: int, file: str, address: int, facts: Any
 ) -> PathRow:
-    return PathRow(
-        parent, label, kind, objects, size, entries, Frame("", file, 0, None) if file else None, is_opaque, address
-    )
+    traced = facts.pop("origins", ())
+    origins = [(tuple(Frame("", path, line, None) for path, line in stack), size) for stack, size in traced]
+    declared = Frame("", file, 0, None) if file else None
+    return PathRow(parent, label, kind, objects, size, entries, declared, address, origins=origins, **facts)
+
+
+def _in_a_registry(holder: Holder, at_exit: int) -> Holder | None:
+    """Of what only C code refers to. Where that is no container, it is only what no holder was found for."""
+    if holder.path == NATIVE:
+        is_at_exit = at_exit >= max(holder.entries / 2, FEWEST_CENSUSES)
+        holder = replace(holder, path="<atexit.register>", entries=at_exit) if is_at_exit else holder
+    if registry := re.fullmatch(r"<(\w+\.\w+)>", holder.path):
+        return replace(holder, path=registry[1], classic="registry")
+    if holder.path == f"{NATIVE}[*]" and holder.type in ("list", "dict", "set"):
+        return replace(holder, path="native code", classic="registry")
+    return None if holder.path.startswith(NATIVE) else holder
+
+
+def _in_its_module(holder: Holder, shared: Sequence[Sequence[Sequence[str]]]) -> Holder:
+    """Of the modules that have one object among their globals, it is that whose source defines it."""
+    for names in shared:
+        if taken := next((name for name, _ in names if re.match(rf"{re.escape(name)}(?!\w)", holder.path)), None):
+            for name, file in names:
+                word = re.escape(name.rpartition(".")[2])
+                definition = (
+                    rf"^\s*((def|class) {word}\b|({word}|{word} *,.*|[\w, ]+, *{word}) *(:.*)?=(?! *[\w.]+ *(#|$)))"
+                )
+                with suppress(OSError):
+                    if re.search(definition.encode(), Path(file).read_bytes(), re.MULTILINE):
+                        declared = (*holder.declared[:-2], Frame("", file, 0, None))
+                        return replace(holder, path=name + holder.path.removeprefix(taken), declared=declared)
+    return holder
+
+
+def _with_functions(stack: Sequence[Frame], python: Interpreter) -> tuple[Frame, ...]:
+    """tracemalloc tells only files and lines."""
+
+    @cache
+    def functions(file: str) -> list[ast.FunctionDef | ast.AsyncFunctionDef] | None:
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+            nodes = ast.walk(ast.parse((python.cwd / file).read_bytes()))
+            return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+        return None
+
+    def name(frame: Frame) -> str:
+        around = [each for each in functions(frame.file) or () if each.lineno <= frame.line <= (each.end_lineno or 0)]
+        return around[-1].name if around else "" if functions(frame.file) is None else "<module>"
+
+    return tuple(frame._replace(function=name(frame)) for frame in stack)

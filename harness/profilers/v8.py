@@ -1,7 +1,9 @@
 """Node: heap snapshots for the holder, and V8's sampling profiler for the line."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from harness.profilers.profiler import (
     read_points,
     stacks_over_time,
 )
-from harness.profilers.v8_holders import holders_in
+from harness.profilers.v8_holders import Declared, holders_in
 from harness.runtimes.hook import Hook
 from harness.runtimes.mailbox import Mailbox
 from harness.text.units import MB, format_size
@@ -39,6 +41,8 @@ class V8(Profiler):
         self._home = case.home
         self._mailbox = Mailbox(folder)
         self._mailbox.hook_node(Path(__file__).with_name("injected") / "v8.cjs")
+        self._holders: dict[str, list[Holder]] = {}  # by thread
+        self._has_bounds = True
 
     @staticmethod
     def fits(case: Case) -> bool:
@@ -62,6 +66,20 @@ class V8(Profiler):
                     is_last=number == _MOMENTS - 1,
                     largest=_LARGEST_HEAP_BYTES,
                 )
+        # Now, since a cache's bound has to be asked of the program.
+        for thread in (path.stem for path in self._mailbox.answers_folder.glob("*.points")):
+            if len(snapshots := self._snapshots(thread)) >= FEWEST_CENSUSES:
+                self._holders[thread] = holders_in(snapshots, self._home, partial(self._bounds, pids, thread))
+
+    def _snapshots(self, thread: str) -> list[Path]:
+        paths = self._mailbox.answers_folder.glob(f"{thread}.*.heapsnapshot")
+        return sorted(paths, key=lambda path: int(path.suffixes[0][1:]))
+
+    def _bounds(self, pids: Sequence[int], thread: str, ids: list[int]) -> dict[int, Declared]:
+        ask_and_wait(self._mailbox, pids, _LONGEST_PAUSE_S, bounds=ids)
+        told = next((each.get("bounds") for each in self._mailbox.answers() if each["link"] == thread), None)
+        self._has_bounds &= told is not None
+        return {identity: tuple(bound) for identity, bound in zip(ids, told or (), strict=False) if bound}
 
     def collect(self) -> Capture:
         folder = self._mailbox.answers_folder
@@ -72,9 +90,9 @@ class V8(Profiler):
         holders: list[Holder] | None = None
         fewest = FEWEST_CENSUSES
         for thread in profiles:
-            snapshots = sorted(folder.glob(f"{thread}.*.heapsnapshot"), key=lambda path: int(path.suffixes[0][1:]))
-            if len(snapshots) >= 2:
-                found = holders_in(snapshots, self._home)
+            if len(snapshots := self._snapshots(thread)) >= 2:
+                found = self._holders.get(thread)
+                found = holders_in(snapshots, self._home, partial(self._bounds, [], thread)) if found is None else found
                 holders, fewest = [*(holders or ()), *found], min(fewest, len(snapshots))
         remarks = []
         if sizes := [int(path.read_text() or 0) for path in folder.glob("*.declined")]:
@@ -86,7 +104,8 @@ class V8(Profiler):
             remarks.append("It ended before the heap snapshots that it takes to find a holder.")
         elif holders and fewest < FEWEST_CENSUSES:
             remarks.append("It ended after two heap snapshots, which cannot tell a leak from a cache that is filling.")
-        return Capture(list(profiles.values()), holders and largest_holders(holders), remarks=remarks)
+        holders = holders and largest_holders(holders)
+        return Capture(list(profiles.values()), holders, remarks=remarks, has_bounds=self._has_bounds)
 
     def _load(self, path: Path) -> Profile | None:
         points = read_points(path)

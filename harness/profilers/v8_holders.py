@@ -6,10 +6,10 @@ on its path that is. So a full cache gains as much as it loses, and only what ke
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -17,21 +17,25 @@ from numpy.typing import NDArray
 
 from harness.profilers.holders import LEAST_BYTES, keeps_rising, kept_pace
 from harness.profilers.node_files import node_frame
-from harness.profilers.profile import USER, Frame, Holder
+from harness.profilers.profile import UNKNOWN, USER, Bound, Frame, Holder
 from harness.profilers.v8_snapshot import EPHEMERON, HeapSnapshot
 
-_MOST_NAMED = 3000
+_MOST_NAMED, _MOST_ASKED, _CACHE_DEPTH = 3000, 10, 3
 _MOST_STEPS = 8
 _MOST_CONTENTS, _CONTENT_SHARE = 3, 0.1
 _LEAST_SWELLING = 0.05
 _MOST_SOURCE_BYTES = 100 << 20
 _WEAK = ("WeakSet", "WeakMap", "WeakRef")
 _PLAIN = ("Object", "Array", "Map", "Set", "SafeMap", "SafeSet", "")
+_TIMERS = "Node's active timers"
+# Any other class that has no script is native, and its instances may own memory that no snapshot shows.
+_COUNTED = re.compile(r"Promise|Date|RegExp|DataView|Arguments|Weak.*|.*(Error|Array|Buffer|Generator|Iterator|Proxy)")
 _NODES_FIELD = re.compile(r"_*[a-z]{1,20}([A-Z][a-z]{1,20}){0,3}")  # its own source is not on the disk
 _NAME = re.compile(r"#?[A-Za-z_$][\w$]*")
 _SYMBOL = re.compile(r"<symbol ?([\w.#$ -]*)>")
 
 _Place = tuple[int, str, str]  # the id of the lasting object, and the kind and name of the edge from it
+Declared = tuple[str, int, float, float]  # a cache's class, its entries, how much it has, and the most that it may
 
 
 @dataclass
@@ -43,17 +47,24 @@ class _Charge:
     first: str = ""  # the type of what the edge leads to
 
 
-def holders_in(paths: Sequence[Path], home: Path) -> list[Holder]:
-    """One snapshot is in memory at a time, beside the last."""
+def holders_in(
+    paths: Sequence[Path], home: Path, bounds_of: Callable[[list[int]], dict[int, Declared]]
+) -> list[Holder]:
+    """One snapshot is in memory at a time, beside the last. `bounds_of` tells which of some objects are caches."""
     last = HeapSnapshot(paths[-1])
     lasting = reduce(np.intersect1d, (HeapSnapshot(path).ids.copy() for path in paths[:-1]), last.ids)
     charges = [*(_charges(HeapSnapshot(path), lasting) for path in paths[:-1]), _charges(last, lasting)]
     gains = {place: charges[-1][place].size - charges[0][place].size for place in {*charges[0], *charges[-1]}}
     namer, groups = _Namer(last, home), defaultdict(list)
-    for place in sorted(gains, key=lambda place: -abs(gains[place]))[:_MOST_NAMED]:
-        groups[namer.name(place, charges[-1][place].first)].append(place)
+    largest = sorted(gains, key=lambda place: -abs(gains[place]))[:_MOST_NAMED]
+    wholes = {place: list(namer.wholes(place[0])) for place in largest[:_MOST_ASKED]}
+    bounds = bounds_of(sorted({identity for each in wholes.values() for identity in each}))
+    for place in largest:
+        whole = next((identity for identity in wholes.get(place, ()) if identity in bounds), None)
+        name = namer.name((whole, "", ""), "") if whole else namer.name(place, charges[-1][place].first)
+        groups[*name, bounds[whole] if whole else None].append(place)
     holders = []
-    for (path, kind, scripts), places in groups.items():
+    for (path, kind, scripts, told), places in groups.items():
         series = [_total([each[place] for place in places]) for each in charges]
         sizes = np.array([charge.size for charge in series], dtype=float)
         gained = sizes[-1] - sizes[0]
@@ -66,12 +77,32 @@ def holders_in(paths: Sequence[Path], home: Path) -> list[Holder]:
         entries, by_type = series[-1].entries - series[0].entries, series[-1].sizes - series[0].sizes
         heavy = [name for name, size in by_type.most_common() if size >= _CONTENT_SHARE * gained]
         outermost = sorted(entries, key=lambda name: (name in _PLAIN or name == "string", -entries[name]))[:1]
-        contents = tuple(name for name in dict.fromkeys([*outermost, *heavy]) if name)[:_MOST_CONTENTS]
+        callbacks = [name for name, _ in by_type.most_common() if name.startswith("function ") and path == _TIMERS]
+        contents = tuple(name for name in dict.fromkeys([*callbacks[:1], *outermost, *heavy]) if name)[:_MOST_CONTENTS]
         # Where the path has only Node's own objects, whoever made the listeners is the one to ask.
         listeners = [script for script, _ in (series[-1].functions - series[0].functions).most_common(3)]
         declared = tuple(node_frame(home, script) for script in (*scripts, *listeners))
         most, pace = max(entries.values(), default=0), kept_pace(sizes) if len(sizes) > 2 else 1
-        holders.append(Holder(path, kind, gained, most, contents, declared, is_opaque=True, kept_pace=pace))
+        if told:  # each of its containers has every entry
+            most = max(
+                max((charges[-1][each].entries - charges[0][each].entries).values(), default=1) for each in places
+            )
+        bound = Bound(*told[2:], told[2] * most / told[1]) if told else None
+        holders.append(
+            Holder(
+                path,
+                told[0] if told else kind,
+                gained,
+                most,
+                contents,
+                declared,
+                UNKNOWN * any(map(namer.is_native, by_type)),
+                classic="timers" if path == _TIMERS else None,
+                bound=bound,
+                unsampled=by_type["ArrayBuffer"],
+                kept_pace=pace,
+            )
+        )
     return holders
 
 
@@ -128,6 +159,14 @@ def _charges(heap: HeapSnapshot, lasting: NDArray[np.int64]) -> defaultdict[_Pla
     return charges
 
 
+@cache
+def _is_imported(variable: str, file: str) -> bool:
+    with suppress(OSError), open(file, "rb") as source:
+        taken = rf"(?<![\w$.]){re.escape(variable)}(?![\w$])[\w$\s,:}}]*=\s*require\([^()]*\)[\w$.]*\s*[;,\n]"
+        return bool(re.search(taken.encode(), source.read(_MOST_SOURCE_BYTES)))
+    return False
+
+
 class _Namer:
     """Spells a path from the nearest variable or class, with no key that is the program's data."""
 
@@ -135,10 +174,35 @@ class _Namer:
         self._heap, self._home = heap, home
         self._by_id = np.argsort(heap.ids)
 
+    def _node(self, identity: int) -> int:
+        return int(self._by_id[np.searchsorted(self._heap.ids, identity, sorter=self._by_id)])
+
+    def wholes(self, identity: int) -> Iterator[int]:
+        """The ids of the objects whose part it is, and not whose entry."""
+        heap, node = self._heap, self._node(identity)
+        for _ in range(_CACHE_DEPTH):
+            if heap.kind(node) == "object" and heap.type_name(node) not in _PLAIN:
+                yield int(heap.ids[node])
+            if node == 0 or heap.edge(heap.via[node])[0] != "property":
+                return
+            node = heap.parent(node)
+
+    def is_native(self, kind: str) -> bool:
+        node = self._instances.get(kind)
+        return node is not None and kind not in _PLAIN and not (_COUNTED.fullmatch(kind) or self._script_of_class(node))
+
+    @cached_property
+    def _instances(self) -> dict[str, int]:
+        """The youngest of each class."""
+        objects = np.flatnonzero(self._heap.are("object"))
+        objects = objects[np.argsort(-self._heap.ids[objects])]
+        chosen = objects[np.unique(self._heap.type_keys()[objects], return_index=True)[1]]
+        return {self._heap.type_name(node): node for node in chosen.tolist()}
+
     def name(self, place: _Place, first: str) -> tuple[str, str, tuple[str, ...]]:
         """The path, the holder's type, and the scripts that declare its steps, the last step first."""
         heap = self._heap
-        node = int(self._by_id[np.searchsorted(heap.ids, place[0], sorter=self._by_id)])
+        node = self._node(place[0])
         step = self._step(node, place[1], place[2])
         steps = [step] if step not in ("", "[*]") else []
         scripts: list[str] = []
@@ -153,7 +217,7 @@ class _Namer:
                 return self._spelled(variable[0], steps, variable[1]), kind, (*scripts, variable[1])
             title = heap.type_name(node)
             if title in ("Timeout", "TimersList") and all(step.startswith("._idle") for step in steps):
-                return "Node's active timers", "list", ()
+                return _TIMERS, "list", ()
             if title == "global" and steps:
                 return "globalThis" + "".join(steps), kind, tuple(scripts)
             elif heap.kind(node) == "object" and title not in _PLAIN:
@@ -192,7 +256,7 @@ class _Namer:
             (node_frame(self._home, script), name, script) for name, script in found
         ]
         owned = [
-            (frame.authorship.owner != USER, name, script)
+            ((_is_imported(name, frame.file), frame.authorship.owner != USER), name, script)
             for frame, name, script in frames
             if frame.authorship and frame.authorship.owner and name != "this"
         ]

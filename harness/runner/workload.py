@@ -178,7 +178,7 @@ class WorkloadRun:
             self._problems.append(f"The harness could not go on: {error}.")
 
     def _work(self, steps: Steps) -> None:
-        done, lull = self._work_done if self.plan.counts_work else None, Lull()
+        done, lull = self.work_done if self.plan.counts_work else None, Lull()
         self.processes = [
             ManagedProcess(plan, self._workspace, self._sampler, done, self._hooks.get(plan.name, ()), lull)
             for plan in self.plan.processes
@@ -212,7 +212,7 @@ class WorkloadRun:
         if not self._watchdog.abort_reason and self._waiter.signal is None:
             self._callbacks.before_stop()
 
-    def _work_done(self, process: ManagedProcess) -> int | None:
+    def work_done(self, process: ManagedProcess) -> int | None:
         return self._ledger.done_so_far(process) if self._watchdog.under_way_at != NEVER else None
 
     def _start_servers(self, steps: Steps) -> None:

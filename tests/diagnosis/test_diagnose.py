@@ -7,12 +7,15 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support import cli
 from tests.support.diagnosing import CHECKS, PACED, WITHOUT_JEMALLOC, diagnose, first, line_of, workload, write
 from tests.support.tools import require, require_library
+
+WHY = Path(__file__).parents[2] / "benchmarks/twins/why"
 
 
 def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path):
@@ -50,6 +53,8 @@ def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path
     assert [finding["kind"] for finding in run.process()["findings"]].count("holder") == 1
     assert first(run)["source_line"].startswith('KEPT.append(b"${{ env.KEY }}"')
     assert run.process()["diagnosis"]["explained"] > 0.5
+    stages = ["FAIL work / program", "starting and warming up (at most", "looking into program", "reading what was"]
+    assert sorted(stages, key=run.output.rindex) == stages
     page = (run.folder / "index.html").read_text()
     mail = email.message_from_bytes((run.folder / "email.eml").read_bytes(), policy=email.policy.default)
     bodies = [mail.get_body([kind]).get_content() for kind in ("plain", "html")]
@@ -327,3 +332,28 @@ def test_go_without_pprof_is_told_how_to_get_it_and_is_not_run_again(tmp_path, g
     run = diagnose(tmp_path, workload([go_twin, "leak", "80"], "servers", "2s"))
     assert '"net/http/pprof"' in run.process()["diagnosis"]["message"]
     assert "again under" not in run.output
+
+
+def test_a_server_that_never_got_ready_is_not_run_again(tmp_path):
+    server = workload(cli.python("time.sleep(60)"), "servers", "5s", ready={"log": "never", "timeout": "1.5s"})
+    run = diagnose(tmp_path, server)
+    assert (run.code, run.process()["diagnosis"], "again under" in run.output) == (3, None, False)
+
+
+@pytest.mark.runtimes
+def test_requests_that_timed_out_do_so_in_the_second_run_too(tmp_path):
+    url = "http://127.0.0.1:${{ ports.web }}/"
+    command = ["${{ python }}", str(WHY / "cancel_server.py"), "${{ ports.web }}"]
+    loads = [{"url": url, "rate": "40/s", "hang_up": "0%"}, {"url": url, "rate": "20/s", "hang_up": "0%"}]
+    clients = [{"name": "patient", "http": loads[0]}]
+    clients.append({"name": "impatient", "http": {**loads[1], "timeout": "30ms", "max_failed": "100%"}})
+    server = workload(command, "servers", "6s", ready={"tcp": "${{ ports.web }}"})
+    assert first(diagnose(tmp_path, {**server, "clients": clients}))["where"] == "cancel_server.STATES"
+
+
+@pytest.mark.runtimes
+def test_threads_that_nobody_joined_are_named_with_the_line_that_started_them(tmp_path):
+    require_library("jemalloc")
+    subprocess.run([require("gcc"), "-g", WHY / "unjoined.c", "-o", tmp_path / "program", "-pthread"], check=True)
+    finding = first(diagnose(tmp_path, workload("./program", "servers", "8s")))
+    assert finding["classic"] == "unjoined threads" and finding["allocated_at"].endswith("unjoined.c:9 in start_job")

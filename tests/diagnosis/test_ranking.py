@@ -5,15 +5,28 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.analyzer.growth.sentences import MAY_BE_A_CACHE
 from harness.diagnosis.explain import explain
 from harness.diagnosis.memory_findings import Observations
+from harness.diagnosis.pace import Pace
 from harness.diagnosis.schedule import schedule
 from harness.model.finding import Finding
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult
-from harness.model.verdict import Stats
+from harness.model.verdict import CheckResult, Stats
 from harness.profilers.heap_trees import Call, read_heap_trees
-from harness.profilers.profile import Capture, Extension, Frame, Holder, Interpreter, Profile, Readings, Stack
+from harness.profilers.profile import (
+    Bound,
+    Capture,
+    Extension,
+    Frame,
+    Holder,
+    Interpreter,
+    Keeping,
+    Profile,
+    Readings,
+    Stack,
+)
 
 MB = 1e6
 TIMES = np.linspace(0, 20, 64)
@@ -34,7 +47,7 @@ def extension(name):
     return Frame("make(int)", "", 0, f"/env/site-packages/{name}/_c.so")
 
 
-def explained(stacks, grew, *, live=None, saw_the_end=False, holders=None, extensions=()):
+def explained(stacks, grew, *, live=None, saw_the_end=False, holders=None, extensions=(), pace=None, checks=()):
     """`stacks` maps frames, or the name of a function of the user's, to curves."""
     memory = Readings(TIMES, 100 * MB + grew * RAMP)
     profile = Profile(
@@ -45,9 +58,9 @@ def explained(stacks, grew, *, live=None, saw_the_end=False, holders=None, exten
         resident=memory,
         interpreter=PYTHON,
     )
-    process = ProcessResult(name="server", role="server", findings=[OUTSIDE])
+    process = ProcessResult(name="server", role="server", findings=[OUTSIDE], checks=list(checks))
     captures = {"memray": Capture([profile]), "census": Capture(holders=holders, extensions=extensions)}
-    seen = Observations(captures, frozenset({"memory"}), memory, (0, 20), grew / 20, False, Path("/project"))
+    seen = Observations(captures, frozenset({"memory"}), memory, (0, 20), pace or Pace(), Path("/project"))
     return explain(process, seen)
 
 
@@ -90,7 +103,7 @@ def test_a_flat_heap_in_rising_memory_is_the_allocators_doing():
 def test_what_was_seen_from_outside_stays_when_no_stack_grew():
     explanation = explained({"noise": 5_000 * RAMP}, grew=0)
     assert explanation.findings == [OUTSIDE]
-    assert "nor any stack kept rising" in explanation.diagnosis.message
+    assert "Ruled out: every line (none kept rising)" in explanation.diagnosis.message
 
 
 def test_a_library_that_keeps_the_users_objects_is_among_the_first_three():
@@ -179,3 +192,83 @@ def test_the_flame_graph_folds_the_framework():
     frames = (user("handler"), *map(library, ["fastapi", "fastapi", "starlette", "uvicorn"]))
     stack = explained({frames: MB * RAMP}, grew=MB).folded.rpartition(" ")[0]
     assert stack == "uvicorn, starlette, fastapi (folded);main.py:1 in handler"
+
+
+def by_request(rate):
+    """A thousand requests are served while it is profiled."""
+    return Pace("memory", rate, "request", slowdown=10, done=[(0, 0), (20, 1000)])
+
+
+def failed(resource, **more):
+    return CheckResult(resource=resource, rule="growth", status="fail", message=f"It grows. {MAY_BE_A_CACHE}", **more)
+
+
+def test_a_leak_that_did_not_come_back_has_no_cause_and_both_rates():
+    cycles = Holder("<garbage>", "", 20_000, 40, keeping=Keeping.CYCLE, classic="cycles")
+    told = explained({"noise": 30_000 * RAMP}, grew=30_000, holders=[cycles], pace=by_request(11_000))
+    assert (told.findings, told.folded) == ([OUTSIDE], "")
+    assert "the leak did not come back" in told.diagnosis.message
+    assert "30 B a request, against 11 KB a request in the run that was judged" in told.diagnosis.message
+
+
+@pytest.mark.parametrize("share", [0.001, 0.09, 0.2])
+def test_what_explains_little_is_ruled_out_and_is_no_finding(share):
+    size, checks = share * 138 * MB, [failed("memory")]
+    holder = Holder("sys.path_importer_cache", "dict", size, 300)
+    told = explained({"small": size * RAMP}, 138 * MB, holders=[holder], pace=by_request(138_000), checks=checks)
+    assert (told.findings, told.checks) == ([OUTSIDE], checks)
+    assert told.diagnosis.message.startswith("We could not tell why.")
+    assert "Ruled out: every holder (the largest gained" in told.diagnosis.message
+
+
+@pytest.mark.parametrize(("of_the_line", "beside"), [(0.09, None), (0.9, "main.py:1 in insert")])
+def test_a_line_stands_beside_a_holder_only_if_they_must_share_memory(of_the_line, beside):
+    holder = Holder("main.ROWS", "dict", 9 * MB, 1000, interpreter=PYTHON)
+    first = explained({"insert": of_the_line * 10 * MB * RAMP}, grew=10 * MB, holders=[holder]).findings[0]
+    assert (first.where, first.allocated_at) == ("main.ROWS", beside)
+
+
+def test_a_larger_leak_on_another_line_comes_before_a_holder():
+    holder = Holder("main.ROWS", "dict", 3 * MB, 1000, allocated=((user("add")._replace(line=9),),), interpreter=PYTHON)
+    told = explained({(extension("fast"), user("main")): 7 * MB * RAMP}, grew=10 * MB, holders=[holder])
+    assert [(each.kind, each.allocated_at) for each in told.findings] == [
+        ("stack", None),
+        ("holder", "main.py:9 in add"),
+    ]
+
+
+@pytest.mark.parametrize("kept_pace", [0, 1], ids=["freed meanwhile", "rising by chance"])
+def test_garbage_that_comes_and_goes_is_not_blamed_for_a_leak_beside_it(kept_pace):
+    garbage = Holder("<garbage>", "", 3 * MB, 0, keeping=Keeping.CYCLE, classic="cycles", kept_pace=kept_pace)
+    holders = [garbage, Holder("main.KEPT", "list", MB, 1000)]
+    assert explained({"leak": MB * RAMP}, grew=MB, holders=holders).findings[0].where == "main.KEPT"
+
+
+def test_the_allocator_is_not_blamed_where_the_verdict_says_that_the_live_heap_grows():
+    checks = [failed("memory"), failed("heap", is_echo=True)]
+    told = explained({"pins": 0.5 * MB * RAMP}, grew=20 * MB, live=0.5 * MB, checks=checks)
+    assert told.findings == [OUTSIDE] and "the allocator (the live heap grows)" in told.diagnosis.message
+
+
+def test_the_allocator_is_not_blamed_for_what_only_the_profiler_made_it_keep():
+    told = explained({}, grew=20 * MB, live=0, pace=Pace(retention=(0, 0)))
+    assert told.findings == [OUTSIDE]
+
+
+@pytest.mark.parametrize("bound", [None, Bound(4000, 100_000, 500)])
+def test_a_holder_tells_whether_it_is_a_cache_and_the_check_still_fails(bound):
+    holder = Holder("main.PAGES", "dict", MB, 500, bound=bound)
+    told = explained({}, grew=MB, holders=[holder], pace=by_request(1000), checks=[failed("memory")])
+    assert [(check.status, check.message) for check in told.checks] == [("fail", "It grows.")]
+    full = "was 4.0% full. When full it takes about 200 MB, and filling it takes about 200,000 requests."
+    assert (full in told.findings[0].message, told.findings[0].bound) == ((True, 100_000) if bound else (False, None))
+
+
+@pytest.mark.parametrize(("start_up_s", "within_s"), [(0, 35), (100, 135)])
+def test_a_plain_leak_is_profiled_as_soon_as_it_grows_as_it_did_later(start_up_s, within_s):
+    times = np.arange(3600.0)
+    stats = Stats(count=3600, min=0, mean=1, max=2, warmup_end=500)
+    process = ProcessResult(name="server", role="server", stats={"memory": stats})
+    memory = 50_000 * times + MB * np.minimum(times, start_up_s)
+    timing = schedule(process, Recording("server", times, {"memory": memory}), rounds=None)
+    assert start_up_s <= timing.warmup_s < timing.warmup_s + timing.window_s <= within_s

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,65 @@ def test_a_jvm_names_fields_then_classes(tmp_path, collector):
     assert fields == [("Shop.SERVICES[*].pending", "ConcurrentLinkedQueue", 200), ("Shop.PLAIN", "TreeMap", 200)]
     assert holders[0].contents == ("Shop$Receipt", "byte[]")
     assert "secret" not in repr(holders)
+
+
+def test_node_asks_a_cache_for_its_bound_and_names_timers_and_the_defining_script(tmp_path):
+    (tmp_path / "store.js").write_text(
+        "const sessions = new Map();\nmodule.exports = { sessions, size: () => sessions.size };"
+    )
+    code = """
+        const { sessions } = require('./store');
+        class LRUCache {  // as lru-cache has it
+          #m = 5000; #k = new Map(); #v = [];
+          get max() { return this.#m; }
+          get size() { return this.#k.size; }
+          set(key, value) { this.#k.set(key, this.#v.push(value)); }
+        }
+        const pages = new LRUCache(), page = (number) => new Array(200).fill(number);
+        function work(number) {
+          const kept = page(number);
+          pages.set(`page ${number}`, page(number));
+          sessions.set(number, page(number));
+          setTimeout(function expire() { return kept; }, 3e6);
+        }
+        """
+    (tmp_path / "shop.js").write_text(code + STEPPED_NODE)
+    holders = {each.path: each for each in capture(tmp_path, V8, Runtime.NODE, [require("node"), "shop.js"]).holders}
+    assert {path: (each.bound, each.classic, each.opaque) for path, each in holders.items()} == {
+        "pages in shop.js": ((300, 5000, 200), None, ""),
+        "sessions in store.js": (None, None, ""),
+        "Node's active timers": (None, "timers", ""),
+    }
+    assert holders["Node's active timers"].contents[0] == "function expire"
+
+
+@pytest.mark.runtimes
+def test_a_jvm_names_what_pins_its_class_loaders_and_the_bound_of_a_cache(tmp_path):
+    jar = "/usr/share/java/caffeine.jar"
+    if not os.path.exists(jar):
+        pytest.skip("it needs Debian's libcaffeine-java")
+    code = """
+        import com.github.benmanes.caffeine.cache.*;
+        import java.net.*;
+        public class Shop {
+            static final Cache<Integer, byte[]> PAGES = Caffeine.newBuilder().maximumSize(9000).executor(Runnable::run).build();
+            public static void main(String[] arguments) throws Exception {
+                URL[] path = {new java.io.File("plugin/").toURI().toURL()};
+                for (int number = 0; System.in.read() > 0; System.out.println()) {
+                    for (int count = 0; count < 100; count++) {
+                        new URLClassLoader(path, null).loadClass("Plugin").getConstructor().newInstance();
+                        PAGES.put(number++, new byte[5000]);
+                    }
+                }
+            }
+        }
+        """
+    (tmp_path / "Shop.java").write_text(code)
+    plugin = Path(__file__).parents[2] / "benchmarks/twins/why/plugin/Plugin.java"
+    subprocess.run([require("javac"), "-d", "plugin", plugin], cwd=tmp_path, check=True)
+    subprocess.run(["javac", "-cp", jar, "Shop.java"], cwd=tmp_path, check=True)
+    holders = capture(tmp_path, JvmHeap, Runtime.JVM, [require("java"), "-cp", f"{jar}:.", "Shop"]).holders
+    loaders, pages = (each for each in holders if each.keeping is Keeping.REFERENCE)
+    assert (loaders.classic, loaders.entries) == ("class loaders", 200)
+    assert "rootLogger" in loaders.path and loaders.path.endswith(".handlers")
+    assert (pages.path, pages.bound) == ("Shop.PAGES", (300, 9000, 200))

@@ -14,12 +14,12 @@ from harness.profilers.python_census import PythonCensus
 from tests.support.profiling import STEPPED_PYTHON, SteppedWindow, case_for, launch_env
 
 
-def holders_of(tmp_path, code):
+def holders_of(tmp_path, code, python=sys.executable):
     (tmp_path / "shop.py").write_text(dedent(code) + STEPPED_PYTHON)
     profiler = PythonCensus(case := case_for(tmp_path, Runtime.PYTHON), tmp_path / "census")
     env = {**os.environ, **launch_env(profiler, case)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "shop.py"], cwd=tmp_path, env=env, **pipes) as program:
+    with subprocess.Popen([python, "shop.py"], cwd=tmp_path, env=env, **pipes) as program:
         try:
             profiler.observe(SteppedWindow(0, 0, lambda: [program.pid], {}, nullcontext, program=program))
         finally:
@@ -168,3 +168,90 @@ def test_an_audit_hook_goes_on_in_the_program_and_is_not_called_in_the_copy(tmp_
         """,
     )
     assert list(holders) == ["shop.KEPT"]
+
+
+def test_knows_tasks_timers_and_the_interpreters_registries_by_name(tmp_path):
+    code = """
+        import asyncio, atexit, codecs, functools, os
+        loop, TASKS = asyncio.new_event_loop(), []
+        class Job:
+            def __init__(self):
+                self.body = bytes(2000)
+            def expire(self, *_):
+                pass
+        async def await_reply(job):
+            await loop.create_future()
+        def work(number):
+            TASKS.append(loop.create_task(await_reply(Job())))
+            loop.call_later(3600, functools.partial(Job().expire))
+            loop.run_until_complete(asyncio.sleep(0))
+            atexit.register(Job().expire), codecs.register(Job().expire), os.register_at_fork(before=Job().expire)
+        """
+    holders = holders_of(tmp_path, code)
+    assert {path: each.classic for path, each in holders.items()} == {
+        "shop.TASKS": "tasks",
+        "the event loop._scheduled": "timers",
+        **dict.fromkeys(["atexit.register", "codecs.register", "os.register_at_fork"], "registry"),
+    }
+    assert holders["shop.TASKS"].contents[0] == "task await_reply()"
+    assert holders["the event loop._scheduled"].contents[0] == "timer for expire()"
+
+
+def test_each_holder_has_its_own_line_and_the_module_that_defines_it(tmp_path):
+    (tmp_path / "store.py").write_text("ORDERS: dict = {}\nPAGES = []\nimport views\n")
+    (tmp_path / "views.py").write_text("from store import ORDERS\n")
+    code = """\
+        from store import ORDERS, PAGES as pages
+        class Order:
+            pass
+        def work(number):
+            ORDERS[number] = [Order() for _ in range(20)]
+            pages.append(bytes(2000))
+        """
+    made = {path: each.allocated[0][0] for path, each in holders_of(tmp_path, code).items()}
+    lines = {path: (frame.function, frame.line) for path, frame in made.items()}
+    assert lines == {"store.ORDERS": ("work", 5), "store.PAGES": ("work", 6)}
+
+
+def test_reads_the_bound_of_a_cache_and_of_nothing_else(tmp_path):
+    code = """
+        import cachetools, collections, functools
+        class Server:
+            def __init__(self):
+                self.max_size, self.history = 5000, []
+        RECENT, SERVER = collections.deque(maxlen=7000), Server()
+        BY_SIZE, USERS = cachetools.LRUCache(9_000_000, getsizeof=len), cachetools.TTLCache(10, 3600)
+        @functools.lru_cache(maxsize=8000)
+        def render(number):
+            return bytes(2000)
+        def work(number):
+            RECENT.append(bytes(2000)), SERVER.history.append(bytes(2000)), render(number)
+            BY_SIZE[number] = bytes(2000)
+            USERS.setdefault(number % 5, []).append(bytes(2000))
+        """
+    assert {path: each.bound for path, each in holders_of(tmp_path, code).items()} == {
+        "shop.RECENT": (300, 7000, 200),
+        "shop.render": (300, 8000, 200),
+        "shop.BY_SIZE": (600_000, 9_000_000, 400_000),
+        "shop.SERVER.history": None,
+        "shop.USERS._Cache__data[*]": None,
+    }
+
+
+@pytest.mark.runtimes
+def test_counts_tensors_by_their_storage_and_follows_their_graph(tmp_path):
+    python = os.environ.get("HARNESS_TESTS_TORCH") or (pytest.importorskip("torch") and sys.executable)
+    code = """
+        import torch
+        MODEL, VIEWS, ARRAYS = torch.nn.Linear(50, 50), [], []
+        MODEL.register_buffer("running", torch.zeros(50))
+        def work(number):
+            whole = torch.ones(25_000)
+            VIEWS.extend([whole[:1], whole[1:2]])
+            ARRAYS.append(torch.ones(10_000).numpy())
+            MODEL.running = MODEL.running + MODEL(torch.ones(100, 50)).mean(0)
+        """
+    holders = holders_of(tmp_path, code, python)
+    sizes = {path: each.size / 200 for path, each in holders.items()}
+    assert sizes == pytest.approx({"shop.VIEWS": 1e5, "shop.ARRAYS": 4e4, "shop.MODEL.running": 2e4}, rel=0.1)
+    assert [each.classic for each in holders.values()] == [None, None, "autograd graph"]

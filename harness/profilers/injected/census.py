@@ -2,6 +2,8 @@
 
 `os.fork` would run the program's fork handlers, and in the copy the finalizers of all other threads' data.
 The C library's `fork` runs neither, but leaves the GIL unusable in the copy. So the copy never lets go of it.
+
+Between two censuses it may trace allocations, so that the second knows which line made each new object.
 """
 
 from __future__ import annotations
@@ -18,28 +20,70 @@ _SIGALRM = 14
 _SWITCH_S = 0.5
 _LAST_DESCRIPTOR = 1 << 16
 _IN_THE_COPY: list[bool] = []
+_TRACED_FRAMES = 12
+_MANAGED_DICT, _HEADERS_BYTES = 1 << 4, 32
+_UNTRACED: list[Any] = []  # while we trace: the allocator that each of Python's three domains had before
 
 
 def install(folder: str) -> None:
-    mailbox, graph, cwd = import_module("_harness_mailbox"), import_module("_harness_object_graph"), os.getcwd()
     _keep_audit_hooks_out_of_the_copy()
     # gRPC's own fork handlers would start its threads again in the copy, where they spin and spoil memray's capture.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.register_at_fork(after_in_child=stop_tracing)
+    import_module("_harness_mailbox").serve(folder, answerer(folder))
+
+
+def answerer(folder: str) -> Any:
+    mailbox, graph, tensors = (import_module(f"_harness_{name}") for name in ("mailbox", "object_graph", "tensors"))
+    cwd = os.getcwd()
 
     def answer(question: dict[str, Any]) -> dict[str, Any]:
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
             return {"declined": "it runs without the GIL"}
         if sys.getallocatedblocks() > question["most_objects"]:
+            stop_tracing()
             return {"declined": f"it has over {question['most_objects']:,} objects"}
         try:
             libc = import_module("ctypes").PyDLL(None)
         except ImportError:
             return {"declined": "its Python has no ctypes"}
-        path = f"{mailbox.stem(folder)}.{question['number']}.census"
-        _take(libc, graph, os.fsencode(path), question["longest_s"], mailbox.describe_python(cwd))
-        return {}
+        if question.get("trace"):
+            _start_tracing()
+            return {}
+        path = os.fsencode(f"{mailbox.stem(folder)}.{question['number']}.census")
+        python, origins = mailbox.describe_python(cwd), _origins if _UNTRACED else None
+        return {"pause_s": _take(libc, lambda: _census(graph.Walk(tensors.Tensors, origins), python), path, question)}
 
-    mailbox.serve(folder, answer)
+    return answer
+
+
+def _origins(objects: list[Any]) -> Any:
+    """The stack that allocated each, or None. All are of one type."""
+    if sys.version_info[:2] != (3, 11) or not vars(type)["__flags__"].__get__(type(objects[0])) & _MANAGED_DICT:
+        return map(sys.modules["_tracemalloc"]._get_object_traceback, objects)
+    ctypes = sys.modules["ctypes"]  # that version overlooks what lies before such an object
+    at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_uint, ctypes.c_size_t)
+    origin_at = at(("_PyTraceMalloc_GetTraceback", ctypes.pythonapi))
+    return (origin_at(0, id(each) - _HEADERS_BYTES) for each in objects)
+
+
+def _start_tracing() -> None:
+    ctypes, tracemalloc = import_module("ctypes"), import_module("_tracemalloc")
+    if not tracemalloc.is_tracing():
+        allocators = [ctypes.create_string_buffer(64) for _ in range(3)]
+        for domain, allocator in enumerate(allocators):
+            ctypes.pythonapi.PyMem_GetAllocator(domain, allocator)
+        restore = ctypes.pythonapi.PyMem_SetAllocator
+        tracemalloc.start(_TRACED_FRAMES)
+        # A thread without the GIL, as in zlib, would wait for it in the hook, and crash if tracing ended meanwhile.
+        restore(0, allocators[0])
+        _UNTRACED[:] = allocators
+
+
+def stop_tracing() -> None:
+    if _UNTRACED:
+        del _UNTRACED[:]
+        sys.modules["_tracemalloc"].stop()
 
 
 def _keep_audit_hooks_out_of_the_copy() -> None:
@@ -56,8 +100,10 @@ def _keep_audit_hooks_out_of_the_copy() -> None:
         sys.addaudithook = addaudithook
 
 
-def _take(libc: Any, graph: Any, path: bytes, longest_s: int, python: dict[str, Any]) -> None:
+def _take(libc: Any, census: Any, path: bytes, question: dict[str, Any]) -> float:
+    """Returns for how long the program stood still."""
     dumps, no_signals = import_module("json").dumps, bytes(128)
+    set_allocator = import_module("ctypes").pythonapi.PyMem_SetAllocator
     interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
     # A thread that has waited this long for the GIL asks for it, and the copy would wait for that thread for ever.
     sys.setswitchinterval(_SWITCH_S)
@@ -66,17 +112,24 @@ def _take(libc: Any, graph: Any, path: bytes, longest_s: int, python: dict[str, 
         pass
     sleep(0.001)
     gc.disable()
+    began = monotonic()
     pid = libc.fork()
     if pid == 0:
         try:
             _IN_THE_COPY.append(True)
+            _KEPT.extend((sys.getprofile(), sys.gettrace()))
+            sys.setprofile(None)
+            sys.settrace(None)
             libc.signal(_SIGALRM, None)
             libc.sigprocmask(2, no_signals, None)
-            libc.alarm(longest_s)
+            libc.alarm(question["longest_s"])
+            libc.write(libc.open(b"/proc/self/oom_score_adj", os.O_WRONLY), b"1000", 4)  # the first to be killed
+            for domain, allocator in enumerate(_UNTRACED):
+                set_allocator(domain, allocator)
             if not hasattr(libc, "close_range") or libc.close_range(0, -1, 0):
                 for descriptor in range(_LAST_DESCRIPTOR):
                     libc.close(descriptor)
-            content = dumps(_census(graph, python)).encode()
+            content = dumps(census()).encode()
             if libc.write(libc.open(path + b".new", os.O_WRONLY | os.O_CREAT, 0o600), content, len(content)) == len(
                 content
             ):
@@ -88,17 +141,16 @@ def _take(libc: Any, graph: Any, path: bytes, longest_s: int, python: dict[str, 
     if was_collecting:
         gc.enable()
     sys.setswitchinterval(interval)
+    stop_tracing()
+    pause_s = monotonic() - began + 2 * min(interval, _SWITCH_S)
     try:  # noqa: SIM105
         pid > 0 and os.waitpid(pid, 0)
     except ChildProcessError:  # the program reaps all children
         pass
+    return pause_s
 
 
-def _census(graph: Any, python: dict[str, Any]) -> dict[str, Any]:
-    python["tracers"] = sys.getprofile(), sys.gettrace()  # kept, since letting go of one could finalize it
-    sys.setprofile(None)
-    sys.settrace(None)
-    walk = graph.Walk()
+def _census(walk: Any, python: dict[str, Any]) -> dict[str, Any]:
     # The oldest first, whose names last the longest.
     frames = [frame for thread, frame in sys._current_frames().items() if thread != get_ident()][::-1]
 
@@ -107,7 +159,13 @@ def _census(graph: Any, python: dict[str, Any]) -> dict[str, Any]:
 
     rows = walk.take([frame for frame in frames if "_harness_" not in frame.f_code.co_filename], is_users)
     _KEPT.append(walk)
-    return {"rows": rows, "extensions": walk.extensions(), "python": {**python, "tracers": None}}
+    return {
+        "rows": rows,
+        "extensions": walk.extensions(),
+        "shared": [names for names in walk.names.values() if len(set(names)) > 1],
+        "at_exit": sys.modules["atexit"]._ncallbacks() if "atexit" in sys.modules else 0,
+        "python": python,
+    }
 
 
 _KEPT: list[Any] = []  # until the copy ends, so that nothing is ever freed there

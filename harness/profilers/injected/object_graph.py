@@ -12,6 +12,7 @@ from __future__ import annotations
 import gc
 import sys
 from collections import Counter, deque
+from functools import partial
 from itertools import chain, compress, repeat
 from operator import is_not, not_
 from types import (
@@ -25,6 +26,7 @@ from types import (
     GetSetDescriptorType,
     MemberDescriptorType,
     MethodDescriptorType,
+    MethodType,
     ModuleType,
     WrapperDescriptorType,
 )
@@ -38,6 +40,12 @@ _TRIFLE_BYTES = 2000  # fewer bytes of strings and numbers count with what refer
 _HEAD_START = 2  # levels
 _GC_HEADER_BYTES, _HAS_GC, _IS_HEAP_TYPE, _OPTIMIZED = 16, 1 << 14, 1 << 9, 1
 _GARBAGE, _NATIVE = "<garbage>", "<native code>"
+_MOST_ORIGINS, _MOST_TRACED = 4, 2000  # of one row
+_TIMERS = ("TimerHandle", "Handle")
+_LOOPS = ("asyncio", "_asyncio", "uvloop")
+# Only a cache's or a queue's own attribute is its bound. Another object's `max_size` may be about anything.
+_BOUNDED = ("cache", "lru", "queue")
+_BOUNDS = ("maxsize", "maxlen", "maxentries", "maxitems", "capacity")
 
 _ATOMS = set(map(id, (str, bytes, int, float, bool, complex, type(None))))
 _FIXTURES = set(map(id, (CodeType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType)))
@@ -81,7 +89,8 @@ class Layout:
         self.container: Any = next((each for each in _CONTAINERS if _is_a(kind, each)), None)
         self.fields: list[tuple[str, Any]] = []
         self.namespace_of: Any = None
-        self.file, self.is_opaque = "", False
+        self.file = self.opaque = ""  # the latter is that of a base whose instances may own memory unseen
+        self.bases: dict[str, type] = {}  # by package and name
         self.is_plain = True  # it has nothing but its attributes
         for base in _mro(kind):
             members = _namespace(base)
@@ -97,8 +106,9 @@ class Layout:
             self.is_plain &= base is object or (
                 bool(_flags(base) & _IS_HEAP_TYPE) and not is_native and file[-3:] == ".py"
             )
-            self.is_opaque |= is_native and "-packages" in file and "__sizeof__" not in members
-            self.is_opaque |= is_native and module.startswith("torch.")
+            if is_native and "-packages" in file and "__sizeof__" not in members:
+                self.opaque = file
+            self.bases[module.partition(".")[0] + "." + _qualname(base)] = base
             self.fields += [
                 (name, each)
                 for name, each in members.items()
@@ -111,6 +121,10 @@ class Layout:
                 self.namespace_of = members["__dict__"].__get__
             if module == "numpy" and _qualname(base) == "ndarray":  # a view keeps its base, unseen by the collector
                 self.fields.append(("base", members["base"]))
+        self.tensor = self.bases.get("torch.TensorBase") or self.bases.get("torch._TensorBase")
+        self.is_task = any(loop + ".Task" in self.bases for loop in _LOOPS)
+        self.is_timer = any(f"{loop}.{name}" in self.bases for loop in _LOOPS for name in _TIMERS)
+        self.may_be_bounded = any(word in name.partition(".")[2].lower() for name in self.bases for word in _BOUNDED)
 
     @staticmethod
     def _slot(kind: type, name: str, wanted: type) -> Any:
@@ -118,8 +132,12 @@ class Layout:
 
 
 class Walk:
-    def __init__(self) -> None:
-        self.rows: list[list[Any]] = []  # parent, label, type, objects, size, entries, file, is_opaque, address
+    def __init__(self, tensors: Callable[[type], Any], origins: Callable[[list[Any]], Any] | None) -> None:
+        """`origins` gives the stack that allocated each object, where that was traced."""
+        self.rows: list[list[Any]] = []  # parent, label, type, objects, size, entries, file, address, and rarer facts
+        self.names: dict[int, list[tuple[str, str]]] = {}  # of each global: its paths, each with its module's file
+        self._new_tensors, self._origins = tensors, origins
+        self._tensors: Any = None
         self._everything = gc.get_objects()  # also keeps them all alive, and so keeps their finalizers from running
         self._kept: list[Any] = []  # what we made while looking, so that no id is used twice
         self._seen = {id(self), id(vars(self)), id(self.rows), id(self._everything)}
@@ -134,6 +152,7 @@ class Walk:
         ]
         self._words: set[Any] = set()  # of the program's code. An attribute with any other name is its data
         self._files = {name: _text(namespace, "__file__") for name, namespace, _ in self._modules}
+        self._seen.add(id(self.names))
 
     def take(self, frames: Iterable[FrameType], is_users: Callable[[str], bool]) -> list[list[Any]]:
         """`frames` are the innermost of each of the program's threads."""
@@ -153,8 +172,8 @@ class Walk:
             if is_users(frame.f_code.co_filename):
                 self._add_locals(frame)
         self._spread(_HEAD_START)
-        # A module is listed before those that it imports, and what it took from them is theirs.
-        libraries = [each for each in self._modules[::-1] if not each[0].startswith(("_harness", "memray"))]
+        # A module is listed after those that it imports, and what it took from them is theirs.
+        libraries = [each for each in self._modules if not each[0].startswith(("_harness", "memray"))]
         self._add_modules(libraries, is_strict=True)
         self._spread(_HEAD_START)
         self._add_modules(libraries)
@@ -205,6 +224,9 @@ class Walk:
                 for key, value in dict.items(namespace)
                 if type(key) is str and not _is_imported(value, name, is_strict)
             }
+            for key, value in () if is_strict else own.items():
+                if id(type(value)) not in _ATOMS and type(value) is not ModuleType and key[:2] != "__":
+                    self.names.setdefault(id(value), []).append((f"{title}.{key}", file))
             self._add_named(self._row(-1, title, "module", file), [own], file or "<string>")
 
     def _add_locals(self, frame: FrameType) -> None:
@@ -226,6 +248,8 @@ class Walk:
         counts = list(map(sys.getrefcount, rest))
         ours = counts[-1]
         held = list(compress(rest, [count - ours > inner[id(each)] for each, count in zip(rest, counts)]))  # noqa: B905
+        for registry, label in _registries([each for each in held if type(each) is list]):
+            self._add(-1, label, [registry], "")
         for label, objects in ((_NATIVE, held), (_GARBAGE, rest)):
             self._add(self._row(-1, label, "", ""), "[*]", objects, "")
             self._spread()
@@ -254,6 +278,11 @@ class Walk:
             if layout.is_weak:
                 self._ignore([value for namespace in namespaces for value in namespace.values()])
                 return
+            if "torch.Module" in layout.bases:  # these are its attributes too
+                parts = [each.get(key, {}) for each in namespaces for key in ("_parameters", "_buffers", "_modules")]
+                parts = [each for each in parts if _is_a(type(each), dict)]
+                self._seen.update(map(id, parts))
+                namespaces += parts
             self._add_named(number, namespaces, layout.file, are_instances=True)
         for name, field in layout.fields:
             self._add(number, "." + name, _gather(field.__get__, objects), layout.file)
@@ -304,14 +333,16 @@ class Walk:
             return
         for group in filter(None, map(self._claim, _by_type(objects).values())):
             kind = type(group[0])
-            if id(kind) in _SUSPENDED:
-                prefix, by_code = _SUSPENDED[id(kind)], {}  # type: str, dict[str, list[Any]]
+            if id(kind) in _FIXTURES:
+                continue
+            layout = self._layouts.get(id(kind)) or self._layouts.setdefault(id(kind), Layout(kind, self._files))
+            by_title: dict[str, list[Any]] = {layout.name: group}
+            if id(kind) in _SUSPENDED or layout.is_task or layout.is_timer:
+                by_title = {}
                 for each in group:
-                    by_code.setdefault(getattr(each, prefix + "_code").co_name, []).append(each)
-                for name, calls in by_code.items():
-                    self._count(parent, label, calls, file, f"suspended {name}()")
-            elif id(kind) not in _FIXTURES:
-                self._count(parent, label, group, file, None)
+                    by_title.setdefault(_title(each, layout), []).append(each)
+            for title, alike in by_title.items():
+                self._count(parent, label, alike, file, layout, title)
 
     def _claim(self, objects: list[Any]) -> list[Any]:
         """Those that no path has reached before. All are of one type. Most of a census's time is spent here."""
@@ -331,22 +362,43 @@ class Walk:
             objects = list(dict(zip(ids, objects)).values())  # noqa: B905
         return own + objects
 
-    def _count(self, parent: int, label: str, objects: list[Any], file: str, title: str | None) -> None:
+    def _count(self, parent: int, label: str, objects: list[Any], file: str, layout: Layout, title: str) -> None:
         kind = type(objects[0])
-        layout = self._layouts.get(id(kind)) or self._layouts.setdefault(id(kind), Layout(kind, self._files))
         size, is_atom = sum(_gather(layout.size_of, objects)) + layout.header * len(objects), id(kind) in _ATOMS
+        if layout.tensor:
+            self._tensors = self._tensors or self._new_tensors(layout.tensor)
+            size += self._tensors.storage_bytes(objects)
+        elif "numpy.ndarray" in layout.bases:
+            size += _borrowed_bytes(_namespace(layout.bases["numpy.ndarray"]), objects)
         self._kept.append(objects)
         is_function = kind is FunctionType or kind is BuiltinFunctionType
         is_trifle = size < _TRIFLE_BYTES and (is_atom or (is_function and all(map(_is_plain, objects))))
         if is_trifle and parent >= 0:
             self.rows[parent][4] += size
             return
-        number = self._row(parent, label, title or layout.name, file, is_linked=bool(layout.file))
+        number = self._row(parent, label, title, file, is_linked=bool(layout.file))
         row = self.rows[number]
         row[3] += len(objects)
         row[4] += size
         row[5] += sum(map(layout.container.__len__, objects)) if layout.container else 0
-        row[7], row[8] = layout.is_opaque, id(objects[0]) if row[3] == 1 else 0
+        row[7], facts = id(objects[0]) if row[3] == 1 else 0, row[8]
+        if layout.opaque and not layout.tensor:
+            facts["opaque"] = layout.opaque
+        if title.startswith(("task ", "timer ")):
+            facts["classic"] = title.partition(" ")[0] + "s"
+        if layout.may_be_bounded or layout.container is deque:
+            for bound in filter(None, _gather(partial(_bound, layout), objects)):
+                facts["bound"] = list(map(sum, zip(facts.get("bound", (0, 0)), bound)))  # noqa: B905
+        stacks = list(filter(None, self._origins(objects))) if self._origins else []
+        if stacks:
+            common = Counter(stacks[-_MOST_TRACED:]).most_common(_MOST_ORIGINS)
+            share = len(stacks) / min(len(stacks), _MOST_TRACED) / len(objects)
+            facts.setdefault("origins", []).extend((stack, count * share * size) for stack, count in common)
+        nodes, saved = self._tensors.graph(objects) if layout.tensor else (0, 0)
+        if nodes:
+            graph = self.rows[self._row(number, "", "autograd graph", "")]
+            graph[3:5] = graph[3] + nodes, graph[4] + saved
+            graph[8].update(classic="autograd graph", opaque=self._files["torch"])
         if not is_atom:
             self._queue.append((number, layout, objects))
 
@@ -356,7 +408,7 @@ class Walk:
             number = self._folded(parent, label, title, is_linked)
             if number is None:
                 number = len(self.rows)
-                self.rows.append([parent, label, title, 0, 0, 0, file, False, 0])
+                self.rows.append([parent, label, title, 0, 0, 0, file, 0, {}])
                 self._depths.append(self._depths[parent] + 1 if parent >= 0 else 0)
             self._numbers[parent, label, title] = number
         return number
@@ -394,6 +446,57 @@ def _gather(slot: Callable[[Any], Any], objects: list[Any]) -> list[Any]:
             return found
         except Exception:
             continue
+
+
+def _title(each: Any, layout: Layout) -> str:
+    """A task goes by its coroutine, and a timer by its callback."""
+    if id(type(each)) in _SUSPENDED:
+        return f"suspended {getattr(each, _SUSPENDED[id(type(each))] + '_code').co_name}()"
+    inside = gc.get_referents(each)
+    for part in inside:
+        if layout.is_task and type(part) is CoroutineType:
+            return f"{'finished ' * (part.cr_frame is None)}task {part.cr_code.co_name}()"
+        if layout.is_timer and (type(part) is FunctionType or type(part) is BuiltinFunctionType):
+            return f"timer for {part.__name__}()"
+        if type(part) is MethodType or type(part) is partial:
+            inside.append(part.__func__ if type(part) is MethodType else part.func)
+    return str(layout.name)
+
+
+def _bound(layout: Layout, each: Any) -> tuple[float, float] | None:
+    """How much it has, or 0 where only its container tells, and how much it may have."""
+    if layout.container is deque:
+        most = vars(deque)["maxlen"].__get__(each)
+        return (deque.__len__(each), most) if most else None
+    if "functools._lru_cache_wrapper" in layout.bases:
+        told = each.cache_info()
+        return (told.currsize, told.maxsize) if told.maxsize else None
+    fields = list(dict.items(layout.namespace_of(each))) if layout.namespace_of else []
+    fields += [(name, value) for name, slot in layout.fields for value in _gather(slot.__get__, [each])]
+    numbers = {
+        name.rpartition("__")[2].replace("_", "").lower(): value
+        for name, value in fields
+        if (type(value) is int or type(value) is float) and 0 < value < sys.maxsize
+    }
+    most = next(filter(None, map(numbers.get, _BOUNDS)), None)
+    return (numbers.get("currsize", 0), most) if most else None
+
+
+def _borrowed_bytes(members: Any, arrays: list[Any]) -> int:
+    """Of those whose data is an extension's, which tells no size."""
+    bases = map(members["base"].__get__, arrays)
+    owners = {id(base): each for each, base in zip(arrays, bases) if _qualname(type(base)) == "PyCapsule"}  # noqa: B905
+    return sum(map(members["nbytes"].__get__, owners.values()))
+
+
+def _registries(lists: list[list[Any]]) -> Iterable[tuple[list[Any], str]]:
+    """Which of these the interpreter keeps for a function of its own. That is the one which the function adds to."""
+    posix, codecs = sys.modules["posix"], sys.modules["_codecs"]
+    probes: dict[str, Any] = {"codecs.register": partial(int), "os.register_at_fork": partial(int)}
+    codecs.register(probes["codecs.register"])
+    hooks = dict.fromkeys(("before", "after_in_parent", "after_in_child"), probes["os.register_at_fork"])
+    posix.register_at_fork(**hooks)
+    return [(each, f"<{name}>") for each in lists for name, probe in probes.items() if each and each[-1] is probe]
 
 
 def _is_plain(function: Any) -> bool:

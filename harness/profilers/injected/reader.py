@@ -63,7 +63,11 @@ def _frames(record: Any, addresses: Addresses) -> list[list[Any]]:
         # Unwinding stopped in an extension without unwind tables, just after it called back.
         return native[:inner] + python[:1] + native[inner + 1 :] + python[1:]
     merged, rest = [], iter(native[inner:])
-    for frame in record.hybrid_stack_trace()[inner:]:
+    try:
+        hybrid = record.hybrid_stack_trace()
+    except (AssertionError, IndexError):  # memray's own pairing fails where unwinding lost frames
+        return native[:inner] + python
+    for frame in hybrid[inner:]:
         if frame[0].startswith(_EVALUATORS):
             # The two stacks do not pair up, as in a greenlet. Only the innermost native frames are sure.
             return native[:inner] + python

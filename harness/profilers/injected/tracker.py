@@ -65,6 +65,7 @@ class Tracking:
 
     def _end_tracker(self) -> None:
         tracker, self._tracker = self._tracker, None
+        _stop_tracing()
         tracker.__exit__(None, None, None)
 
     def _work(self) -> None:
@@ -103,6 +104,7 @@ class Tracking:
         finally:
             for entry in borrowed:
                 sys.path.remove(entry)
+        _stop_tracing()
         tracker.__enter__()
         self._tracker = tracker
         self._tell(
@@ -151,6 +153,12 @@ class Tracking:
                 file.write(json.dumps({"event": event, "time": time(), **facts}) + "\n")
         except OSError:
             pass
+
+
+def _stop_tracing() -> None:
+    """The census's. It and memray each put back the allocators that they found."""
+    if "_harness_hook_census" in sys.modules:
+        sys.modules["_harness_hook_census"].stop_tracing()
 
 
 def _resident_bytes() -> int | None:

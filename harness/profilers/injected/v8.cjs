@@ -48,7 +48,26 @@ process.on('exit', () => {
   }
 });
 
+// V8 refuses a getter that has a side effect. `length` is that of lru-cache 6.
+const BOUND = `function () {
+  const name = this[Symbol.toStringTag] || this.constructor.name;
+  if (!/cache|lru/i.test(name)) return null;
+  const bounds = [[this.size || this.length, this.max], [this.calculatedSize || this.size, this.maxSize]];
+  const fullest = bounds.filter(([held, most]) => held > 0 && most < Infinity && most >= held);
+  return fullest.length ? [name, this.itemCount || this.size, ...fullest.sort((a, b) => b[0] / b[1] - a[0] / a[1])[0]] : null;
+}`;
+
+function boundOf(id) {
+  const found = call('HeapProfiler.getObjectByHeapObjectId', { objectId: String(id) });
+  if (!found) return null;
+  const { objectId } = found.result;
+  const read = call('Runtime.callFunctionOn', { objectId, functionDeclaration: BOUND, returnByValue: true, throwOnSideEffect: true });
+  call('Runtime.releaseObject', { objectId });
+  return (read && !read.exceptionDetails && read.result.value) || null;
+}
+
 mailbox.serve((question) => {
+  if (question.bounds) return { bounds: question.bounds.map(boundOf) };
   owed = question.is_last ? null : Object.assign({}, question, { snapshot: true, number: question.number + 1 });
   return look(question);
 });

@@ -15,10 +15,12 @@ from harness.reporter.content.outline import Outline, Problem
 from harness.reporter.content.wording import place, processes_worst_first
 from harness.store.files import is_file_in
 from harness.store.samples import load_recording
+from harness.text.units import format_size
 
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
 _MOST_FLAME_GRAPHS = 10
+_MOST_FOLDED_BYTES = 2_000_000  # each frame takes hundreds of bytes to draw
 
 # A `time.monotonic()`, or None. A signal may set one at any moment.
 Deadline = Callable[[], float | None]
@@ -89,7 +91,14 @@ class Gallery:
             return None
         self._flame_graphs += 1
         title = f"Growth after warm-up: {place(workload, process)}"
-        return flamegraph.render(path.read_text("utf-8", "replace"), title)
+        with path.open("rb") as file:
+            folded = file.read(_MOST_FOLDED_BYTES)
+        if len(folded) == _MOST_FOLDED_BYTES:
+            folded, title = (
+                folded.rpartition(b"\n")[0],
+                f"{title}, from the first {format_size(len(folded))} of its stacks",
+            )
+        return flamegraph.render(folded.decode("utf-8", "replace"), title)
 
 
 def columns_for(plots: int) -> int:

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from harness.model.plan import WorkloadPlan
-from harness.model.result import WorkloadResult
+from harness.model.result import RunResult, WorkloadResult
+from harness.reporter.content.outline import Outline
 from harness.reporter.content.verdict_words import badge
 from harness.reporter.render.terminal import Printer
 from harness.text.printing import one_line
@@ -51,6 +52,11 @@ class Progress:
     def say(self, text: str) -> None:
         with suppress(OSError):  # a closed terminal must not cost the run
             self._printer.line(one_line(text))
+
+    def verdicts(self, run: RunResult) -> None:
+        """Before a diagnosis, which changes none of them."""
+        for problem in Outline(run).problems:
+            self.say(f"{problem.status.upper()} {problem.title}: {problem.message.partition('. ')[0].rstrip('.')}.")
 
     def ended(self, workload: WorkloadResult) -> None:
         took = f" ({format_duration(workload.duration_s)})" if workload.duration_s else ""

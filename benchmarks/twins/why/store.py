@@ -1,0 +1,3 @@
+"""Defines a holder that kinds.py imports."""
+
+SESSIONS = {}
