@@ -166,6 +166,7 @@ class WorkloadFacts(Frozen):
     ending: Ending = Ending.INTERRUPTED
     ending_reason: str | None = None  # why it was skipped, broke or was aborted
     description: str | None = None
+    owner: list[str] = []  # mail addresses
     control: Control | None = None
     settings: str | None = None  # a digest of what was run and how; equal digests make figures comparable
     duration_s: float | None = None
@@ -176,6 +177,7 @@ class WorkloadFacts(Frozen):
     work: Work | None = None
     requests: list[RequestKind] = []  # of the harness's own clients
     connections: int | None = None  # that those opened
+    done_before_calm: int | None = None  # requests, where they then stopped hanging up and renewing, in overtime
     manners: str | None = None  # how they hung up and renewed connections, which `settings` leaves out
     looks: int = 1  # how often it may be judged, for `duration: {min, max}`
     step_logs: dict[str, str] = {}  # the end of the output of a "setup" or "teardown" that failed
