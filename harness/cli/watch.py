@@ -48,7 +48,10 @@ if TYPE_CHECKING:
     default="auto",
     help="Whether to measure the live heap. on also forces collections in a JVM that is running already.",
 )
-@click.option("--diagnose", is_flag=True, help="If it fails, run the command again to find what keeps the memory.")
+@click.option("--diagnose", is_flag=True, help="If it fails, find out why: run the command again, or read the --pid.")
+@click.option("--inject", is_flag=True, help="Let --diagnose run code in the --pid and pause it, to find the holder.")
+@click.option("--max-pause", metavar="T", help="The longest that --inject may pause it. Default: 10s.")
+@click.option("--pprof", metavar="URL", help="A Go program's /debug/pprof, for --diagnose.")
 @strict_option
 @check_options
 def command(
@@ -62,6 +65,9 @@ def command(
     duration: str | None,
     heap: "HeapMode",
     diagnose: bool,
+    inject: bool,
+    max_pause: str | None,
+    pprof: str | None,
     strict: bool,
     checks: "Checks",
     **of_the_load: Any,
@@ -75,6 +81,7 @@ def command(
       harness watch --load http://127.0.0.1:8000/ -- gunicorn app:app
       harness watch --duration 10m -- python server.py
       harness watch --pid 4711 --duration 1h --peak 2GiB
+      harness watch --pid 4711 --diagnose --inject
       harness watch --container redis --duration 1h
     """
     from harness.cli.output import present, say
@@ -91,8 +98,12 @@ def command(
         raise click.UsageError(
             "Give either --pid PID or -- COMMAND or --container NAME, as in: harness watch -- ./server"
         )
-    if diagnose and not argv:
-        raise click.UsageError("--diagnose runs the program a second time, so it needs -- COMMAND.")
+    if diagnose and container is not None:
+        raise click.UsageError("--diagnose needs -- COMMAND, or --pid with the id that `docker top` shows.")
+    if inject and not (diagnose and pid):
+        raise click.UsageError("--inject belongs to --pid PID --diagnose. Add those, or leave it out.")
+    if max_pause and not inject:
+        raise click.UsageError("--max-pause belongs to --inject. Add that, or leave it out.")
     if save and not argv:
         raise click.UsageError("A scenario starts its program, so --save needs -- COMMAND.")
     if not of_the_load["load"]:
@@ -102,7 +113,10 @@ def command(
     interval_s = parsed("--interval", parse_interval, interval) or DEFAULT_INTERVAL_S
     duration_s = parsed("--duration", parse_positive_duration, duration)
     ready_timeout_s = parsed("--ready-timeout", parse_positive_duration, ready_timeout)
-    options = WatchOptions(checks, interval_s, duration_s, out, heap, load, diagnose, strict, ready_timeout_s)
+    pause_s = parsed("--max-pause", parse_positive_duration, max_pause or "10s") if inject else None
+    options = WatchOptions(
+        checks, interval_s, duration_s, out, heap, load, diagnose, strict, ready_timeout_s, pause_s, pprof
+    )
     if container is not None:
         plan = plan_for_container(container, options)
     else:
@@ -116,6 +130,9 @@ def command(
     def announce(folder: Path) -> None:
         if not argv:
             say([f"Watching {plan.name} ({pid or 'container'}). Ctrl-C ends the recording, and leaves it running."])
+            say(
+                [f"After the verdict, --inject may run code in it, and pause it for up to {pause_s or 0:g} s."] * inject
+            )
         elif sys.stderr.isatty():
             say([f"Recording into {folder}. Ctrl-C ends the command, and judges it."])
 

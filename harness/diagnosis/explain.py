@@ -29,12 +29,12 @@ def explain(process: ProcessResult, seen: Observations) -> Explanation:
     owners = cache(partial(Owners, seen.home))
     profiles = [profile for capture in seen.captures.values() for profile in capture.profiles]
     findings, profiler = list(process.findings), next(iter(seen.captures))
-    sentences, explained, outside, folded = [], None, [], ""
+    sentences, explained, outside, folded, is_told = [], None, [], "", True
     if "memory" in seen.resources:
         memory = MemoryFindings(process, seen, [each for each in profiles if each.resource == "memory"], owners)
         findings = _in_place_of("memory", findings, [_cleaned(each) for each in memory.findings])
         sentences, explained, outside = [memory.summary(profiler)], memory.explained, memory.outside
-        folded = memory.folded()
+        folded, is_told = memory.folded(), memory.is_told
     for resource in sorted(seen.resources - {"memory"}):
         counted = [each for each in profiles if each.resource == resource]
         lines = count_findings(resource, counted, lambda profile: owners(profile.interpreter))
@@ -45,7 +45,9 @@ def explain(process: ProcessResult, seen: Observations) -> Explanation:
         elif from_outside:
             sentences.append(f"From outside, in the run that was judged: {from_outside[0].message}")
     message = " ".join(sentences) or f"It was run again under {profiler}."
-    diagnosis = Diagnosis(profiler=profiler, message=message, explained=explained, outside=outside)
+    diagnosis = Diagnosis(
+        profiler=profiler, message=message, explained=explained, outside=outside, found_no_cause=not is_told
+    )
     return Explanation(findings, diagnosis, folded, [_without_a_guess(each, findings, seen) for each in process.checks])
 
 

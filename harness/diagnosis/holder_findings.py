@@ -10,6 +10,7 @@ from harness.diagnosis.ranking import Suspect
 from harness.diagnosis.stack_findings import place_in_words
 from harness.model.finding import Classic, Finding
 from harness.profilers.profile import USER, Extension, Frame, Holder, Keeping
+from harness.text.printing import listing
 from harness.text.units import format_size, plural
 
 _CALLERS = 3  # of the user's own, in which a library that keeps what they made may be named
@@ -43,7 +44,8 @@ def holder_finding(
     """`allocation` made what it holds. `lasting` words so many times the work in which it gained that."""
     owner = owners.first_owner(holder.declared)
     name, remedy = _CLASSICS.get(holder.classic, ("", ""))
-    sentences = [name + _opening(holder, owner)]
+    is_counted = holder.keeping is Keeping.BLOCKS
+    sentences = [_counted(holder) if is_counted else name + _opening(holder, owner)]
     if holder.opaque:
         sentences.append("That is without the native memory of these objects, which is most likely the rest.")
     if allocation:
@@ -57,13 +59,13 @@ def holder_finding(
         )
     return Finding(
         resource="memory",
-        kind="class" if holder.keeping is Keeping.INSTANCES else "holder",
+        kind="class" if holder.keeping is Keeping.INSTANCES else "blocks" if is_counted else "holder",
         classic=holder.classic,
         where="reference cycles" if holder.keeping is Keeping.CYCLE else holder.path,
         owner=owner or (allocation.site.owner if allocation else None),
         amount=round(holder.size),
         message=" ".join(filter(None, [*sentences, remedy])),
-        type=None if holder.keeping is Keeping.CYCLE else holder.type or None,
+        type=holder.path if is_counted else None if holder.keeping is Keeping.CYCLE else holder.type or None,
         entries=holder.entries or None,
         bound=bound.most if bound else None,
         allocated_at=allocation.site.where if allocation else None,
@@ -75,7 +77,7 @@ def holder_finding(
 def _opening(holder: Holder, owner: str | None) -> str:
     size = format_size(holder.size)
     whose = f" of {owner_in_words(owner)}" if owner else ""
-    contents = f" ({', '.join(holder.contents)})" if holder.contents else ""
+    contents = f", in objects of type {listing(holder.contents)}" if holder.contents else ""
     if holder.keeping is Keeping.INSTANCES:
         title = f"{holder.path}, a class{whose}" if whose else holder.path
         return f"{plural(holder.entries, 'more instance')} of {title}, which take {size} without what they refer to."
@@ -86,6 +88,14 @@ def _opening(holder: Holder, owner: str | None) -> str:
         return f"A registry that {holder.path} keeps in C, out of Python's sight, gained {entries}{size}{contents}."
     article = "an" if holder.type.lstrip("_")[:1].lower() in "aeio" else "a"
     return f"{holder.path}, {article} {holder.type}{whose}, gained {entries}{size}{contents}."
+
+
+def _counted(holder: Holder) -> str:
+    size, what = format_size(holder.size), f"objects of the {holder.type} {holder.path}" if holder.type else holder.path
+    text = (
+        f"{holder.entries:,} more {what} are live, with {size}." if holder.entries > 1 else f"Its {what} gained {size}."
+    )
+    return text + f" Along with them came {listing(holder.contents)}." * bool(holder.contents)
 
 
 def with_starter(unjoined: Finding, suspects: Sequence[Suspect]) -> Finding:

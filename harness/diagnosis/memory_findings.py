@@ -27,6 +27,7 @@ from harness.text.units import format_duration, format_size
 _MOST_HOLDERS = 3
 _PLAIN_RISE_BYTES = 1e6
 _ENOUGH, _ENOUGH_TOGETHER = 0.25, 0.5  # of the growth: for one finding to explain, or for those of one kind
+_LEVEL_SHARE, _LEVEL_BYTES = 0.02, 64_000  # a live heap that gains less than either is level
 _LARGER = 1.5  # a line that gained so many times as much as a holder, and none of that, comes first
 _BY_TYPE = (Keeping.INSTANCES, Keeping.BLOCKS)
 _SETTINGS = (
@@ -59,11 +60,12 @@ class MemoryFindings:
         ]
         self.outside = [finding for finding in process.findings if finding.resource == "memory"]
         self._holders = [holder for capture in seen.captures.values() for holder in capture.holders or ()]
+        self._in_holders = sum(each.size for each in self._holders if each.keeping not in _BY_TYPE)
         self._measure()
         self._is_rising, self._was_freed = True, False
         self._stacks = allocation_findings([each for each, _ in self._suspects], rising=True, grew=self._grew)
         causes = self._causes() or self._without_a_trend()
-        self._is_told = bool(causes)
+        self.is_told = bool(causes)
         found = min(self._found()[0] / self._whole, 1) if self._whole > SMALLEST_BYTES else float(bool(causes))
         self.explained = found if causes or self._whole > SMALLEST_BYTES else None
         if self._pace.resource == "heap":
@@ -80,6 +82,8 @@ class MemoryFindings:
         # The tree is not measured while a census's copy is in it, which may be most of the time.
         resident = max(resident, sum(each.resident_rise or 0 for each in self._rankings))
         self._grew = max(resident, sum(each.heap_rise for each in self._rankings))
+        if not self._profiles:
+            self._grew = max(self._grew, self._in_holders, sum(each.size for each in self._of(Keeping.BLOCKS)))
         self._expected = self._pace.gain(began, ended)
         # Snapshots disturb the memory outside a collected heap, so only the run that was judged tells of that.
         self._is_native = self._is_collected and self._pace.resource == "memory" and self._expected > 0
@@ -103,7 +107,8 @@ class MemoryFindings:
             leading = []
         if not self._came_back or not (leading or stacks):
             counted = [[each for each in self._holders if each.keeping is way] for way in _BY_TYPE]
-            return [self._finding(each) for group in counted for each in self._enough(group) if self._came_back]
+            enough = (each for group in counted for each in self._enough(_with_companions(group)))
+            return [self._finding(each) for each in enough if self._came_back]
         first = [self._finding(each, self._allocation(each)) for each in leading]
         others = [*(each for each in kept if each not in leading), *self._of(Keeping.INSTANCES)]
         rest = sorted([*self._stacks, *map(self._finding, others)], key=lambda finding: -finding.amount)
@@ -201,7 +206,12 @@ class MemoryFindings:
             live = sum(each.live_rise for each in self._rankings)
         else:
             return None
-        if rose < max(_PLAIN_RISE_BYTES, self._pace.least_share * self._expected) or live > _ENOUGH * rose:
+        # A few blocks that leak can pin many pages. Where live bytes grew, by any witness, the allocator is no cause.
+        kept = sum(each.size for each in self._holders if each.kept_pace and each.keeping is not Keeping.CYCLE)
+        has_grown = live > max(_LEVEL_SHARE * rose, _LEVEL_BYTES) or kept > max(
+            _LEVEL_SHARE * self._whole, _LEVEL_BYTES
+        )
+        if has_grown or rose < max(_PLAIN_RISE_BYTES, self._pace.least_share * self._expected):
             return None
         self._came_back, is_python = True, any(profile.interpreter for profile in self._profiles)
         message = (
@@ -216,9 +226,9 @@ class MemoryFindings:
 
     def _found(self) -> tuple[float, str]:
         in_stacks = sum(self._size_of(each) for each, _ in self._suspects) if self._stacks else 0
-        in_holders = sum(each.size for each in self._holders if each.keeping not in _BY_TYPE)
-        most = max((in_stacks, "the stacks"), (in_holders, "the holders"))
-        return max(most, (sum(each.size for each in self._of(Keeping.BLOCKS)), "the blocks"), key=lambda each: each[0])
+        most = max((in_stacks, "the stacks"), (self._in_holders, "the holders"))
+        in_blocks = sum(each.size for each in self._of(Keeping.BLOCKS))
+        return (in_blocks, "the blocks") if most[0] < _ENOUGH * in_blocks else most
 
     def summary(self, profiler: str) -> str:
         what = "the live heap" if self._is_collected else "memory"
@@ -229,7 +239,7 @@ class MemoryFindings:
         if not self._came_back:
             rates = self._pace.compared_with(self._grew, *self._span)
             return f"We could not tell why, because the leak did not come back. {text}: {rates}."
-        if not self._is_told:
+        if not self.is_told:
             return f"We could not tell why. {text}. {self._ruled_out()}".strip()
         if self._found()[0] and self.findings[0].kind in ("holder", "stack", "blocks") and not self._is_native:
             text += f", and {self._found()[1]} explain {self.explained:.0%} of the growth"
@@ -259,13 +269,21 @@ class MemoryFindings:
 
     def folded(self) -> str:
         sizes: defaultdict[str, float] = defaultdict(float)
-        for suspect, owners in self._suspects if self._stacks and self._is_told else ():
+        for suspect, owners in self._suspects if self._stacks and self.is_told else ():
             size = self._size_of(suspect)
             for stack, amount in zip(suspect.stacks, suspect.amounts, strict=True) if size else ():
                 labels = (one_line(label).replace(";", ",") for label in owners.labels(stack.frames))
                 sizes[";".join(labels) or "unknown"] += amount * size / suspect.held
         largest_first = sorted(sizes.items(), key=lambda entry: -entry[1])  # a page draws only the start of a long file
         return "".join(f"{stack} {size:.0f}\n" for stack, size in largest_first if size >= 1)
+
+
+def _with_companions(holders: list[Holder]) -> list[Holder]:
+    """The largest blocks often have no type. The types that grow along with them tell whose they may be."""
+    if not holders or holders[0].keeping is not Keeping.BLOCKS:
+        return holders
+    first, *others = sorted(holders, key=lambda each: -each.size)
+    return [replace(first, contents=tuple(f"{each.entries:,} of {each.path}" for each in others if each.type)), *others]
 
 
 def _filled(memory: Readings, began: float, ended: float) -> bool:

@@ -54,7 +54,7 @@ class Pace:
 
 
 def pace_of(process: ProcessResult, recording: Recording, warmup_s: float, *, is_collected: bool) -> Pace:
-    """Of a collected heap's two checks, that on the heap counts; of any other's, the one that grew faster."""
+    """Of two checks, that on the heap counts, unless memory grew faster and outside the allocator."""
     failed = [check for check in process.told_checks if check.status is Status.FAIL]
     growing = [each for each in failed if each.rule == "growth" and each.resource in ("heap", "memory")]
     if is_collected and (process.unseen_heap or "heap" not in recording.series):
@@ -65,7 +65,8 @@ def pace_of(process: ProcessResult, recording: Recording, warmup_s: float, *, is
         retention = kept if kept > memory / 2 else 0, max(live, 0)
     if not growing:
         return Pace("heap" if any(each.resource == "heap" for each in failed) else "memory", retention=retention)
-    check = max(growing, key=lambda each: (is_collected and each.resource == "heap", each.rate_per_second or 0))
+    heap_first = is_collected or bool(retention and retention[0])
+    check = max(growing, key=lambda each: (heap_first and each.resource == "heap", each.rate_per_second or 0))
     rates: dict[Axis, float | None] = {"request": check.rate_per_request, "round": check.rate_per_round}
     per: Axis = next((per for per, rate in rates.items() if rate), "second")
     return Pace(check.resource, max(rates.get(per) or check.rate_per_second or 0, 0), per, retention)

@@ -17,9 +17,10 @@ import psutil
 from harness.diagnosis.pace import Pace
 from harness.diagnosis.ranking import late_rise
 from harness.diagnosis.schedule import Schedule
-from harness.model.places import Here
+from harness.model.places import Here, Host
 from harness.model.plan import Duration, ProcessPlan, WorkloadPlan
 from harness.model.record import WorkloadFacts, WorkloadRecord
+from harness.profilers.blocks import ON_MALLOC
 from harness.profilers.profile import Readings
 from harness.profilers.profiler import Profiler, Window
 from harness.runner.process import ManagedProcess
@@ -35,6 +36,7 @@ _SLOWEST_INTERVAL_S = 0.25
 _LAST_LOOK_S = 120.0  # for the profilers to finish, once the workload is over
 _SPARE_S = 120.0  # for their pauses
 _ANSWERED_S = 0.2  # for the requests that are under way when the clients are held
+_UNDOING_S = 2.0  # after a signal
 _LONGEST_START_S, _SPARE_START_S = 1800.0, 30.0
 _READING_S, _READING_ONCE_CLEAR_S = 300.0, 15.0
 _MOST_OF_THE_GROWTH = 0.5
@@ -50,6 +52,7 @@ class ProfiledProcess:
     schedule: Schedule
     pace: Pace
     profilers: Sequence[Profiler]
+    grown: Sequence[int] = ()  # of one that was running already: the members to look into
     window: Window | None = None  # from the end of its warm-up
     observers: list[threading.Thread] = field(default_factory=list)
     memory: list[tuple[float, float]] = field(default_factory=list)  # seconds since the epoch, and bytes
@@ -98,7 +101,8 @@ class ProfiledRun:
         self._then = then
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="diagnosis", daemon=True)
-        self._say("starting and warming up", self._starting_s)
+        if not any(each.was_running for each in self.running.plan.processes):
+            self._say("starting and warming up", self._starting_s)
         self._warm_by = in_seconds(self._starting_s)
         self._watcher.start()
         try:
@@ -139,7 +143,7 @@ class ProfiledRun:
         room = min(max(limit or 0, _PROFILERS_BYTES), psutil.virtual_memory().available / 4)
         return replace(
             plan,
-            name=f"{plan.name}, again under {' and '.join(names)}",
+            name=f"{plan.name}, {'now' if plan.processes[0].was_running else 'again'} under {' and '.join(names)}",
             servers=tuple(map(derive, plan.servers)),
             clients=tuple(map(derive, plan.clients)),
             interval_s=min(plan.interval_s, _SLOWEST_INTERVAL_S),
@@ -176,6 +180,8 @@ class ProfiledRun:
             window.close()
         if window or origin is None or not self.running.is_under_way:
             return
+        if process.plan.was_running and not (reading and any(member.runtime for member in reading.members)):
+            return
         timing = profiled.schedule
         if time.monotonic() >= origin + timing.warmup_s and (not clock or clock.completed >= timing.warmup_rounds):
             # Work of a fixed size takes longer under a profiler.
@@ -183,16 +189,21 @@ class ProfiledRun:
             window = Window(
                 timing.expected_s,
                 longest_s,
-                partial(_members, process),
+                lambda: [pid for pid in profiled.grown if pid in _members(process)] or _members(process),
                 self.running.values,
                 partial(self._holding_the_load, process),
                 profiled.is_most_of_the_growth,
+                partial(_on_malloc, process, profiled.grown),
+                process.count_blocks,
+                lambda: self._waiter.signal is not None,
             )
             names = " and ".join(profiler.name for profiler in profiled.profilers)
             self._say(
                 f"looking into {profiled.name} with {names}, for about {format_duration(timing.expected_s)}",
                 longest_s + _SPARE_S,
             )
+            if process.plan.was_running:
+                self._tell(f"Diagnosis: {profiled.profilers[0].notice}.")
             for profiler in profiled.profilers:
                 observer = threading.Thread(target=self._observe, args=[profiler, window], name="profiler", daemon=True)
                 profiled.observers.append(observer)
@@ -232,8 +243,11 @@ class ProfiledRun:
         for each in self.profiled:
             if each.window:
                 each.window.close()
+        undoing_s = _UNDOING_S * any(each.was_running for each in self.running.plan.processes)
         self._waiter.wait(
-            lambda: not any(each.is_observed for each in self.profiled), in_seconds(patience_s), after_signal_s=0
+            lambda: not any(each.is_observed for each in self.profiled),
+            in_seconds(patience_s),
+            after_signal_s=undoing_s,
         )
 
     def _stop_watching(self) -> None:
@@ -270,6 +284,14 @@ def _members(process: ManagedProcess) -> list[int]:
     if sample is None or sample.is_relayed:
         return []
     return [member.pid for member in sorted(sample.members, key=lambda member: -member.own)]
+
+
+def _on_malloc(process: ManagedProcess, grown: Sequence[int]) -> list[int]:
+    sample = process.recorder.latest
+    if sample is None or (sample.is_relayed and not isinstance(process.plan.place, Host)):
+        return []
+    members = sorted(sample.members, key=lambda member: (member.pid not in grown, -member.own))
+    return [member.pid for member in members if member.runtime in ON_MALLOC]
 
 
 def _signal(pids: Sequence[int], number: int) -> None:

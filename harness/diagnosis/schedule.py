@@ -16,6 +16,7 @@ _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 45.0, 600.0
 _WINDOW_SHARE = 0.1  # of the run, so that it holds several of any cycle that the verdict saw through
 _PLAIN_GROWTH_BYTES = 20e6
 _ROUNDS = 16
+_SHORTEST_VISIT_S, _LONGEST_VISIT_S = 20.0, 300.0
 # A leak is plain from when each third of this time gains about its share. Before that it gets a moment to settle.
 _PLAIN_WINDOW_S, _PLAIN_LIVE_BYTES, _SETTLING_S = 30.0, 300e3, 3.0
 # A fast leak is profiled early and briefly, while its heap is still small enough to look into.
@@ -59,6 +60,13 @@ def schedule(process: ProcessResult, recording: Recording, rounds: int | None) -
         window_s = min(window_s, max(_MOST_BYTES_IN_WINDOW / rate, _BRIEFEST_S))
         warmup_s = min(warmup_s, max(_MOST_BYTES_IN_WARMUP / rate, _BRIEFEST_S / 2)) if is_automatic else warmup_s
     return Schedule(span_s, warmup_s, window_s, rate, _rounds_until(warmup_s, recording, rounds or 0))
+
+
+def for_a_visit(timing: Schedule, *, is_sampled: bool) -> Schedule:
+    """A process that was running already is warm. Go's own samples are far apart, so it has to gain more."""
+    needed_s = (_PLAIN_GROWTH_BYTES if is_sampled else _PLAIN_LIVE_BYTES) / timing.rate if timing.rate else 0
+    window_s = min(max(needed_s, _SHORTEST_VISIT_S), _LONGEST_VISIT_S, timing.span_s * (5 if is_sampled else 1))
+    return Schedule(window_s, 0, window_s, timing.rate)
 
 
 def _plain_from(recording: Recording, key: str, warmup_s: float) -> float | None:

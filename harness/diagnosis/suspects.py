@@ -7,12 +7,13 @@ from signal import SIGABRT, SIGKILL
 
 from harness.model.finding import DIAGNOSED
 from harness.model.members import Snapshot
+from harness.model.places import RunningProcess
 from harness.model.plan import ProcessPlan
 from harness.model.record import Ending
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.runtime import Runtime
 from harness.model.status import Status
-from harness.runtimes.detect import runtime_named
+from harness.runtimes.detect import runtime_named, runtime_of
 
 _DIAGNOSED = {resource: "memory" if resource == "heap" else resource for resource in DIAGNOSED}
 _SHARE_OF_THE_MOST = 0.25  # a member that gained less than this share of what another did is left alone
@@ -55,29 +56,36 @@ def runtimes_that_grew(
 ) -> frozenset[Runtime]:
     if plan.sampler == "massif":
         return frozenset({Runtime.NATIVE})
-    # The very last may have caught the program cleaning up.
-    last = max(snapshots[-2:], key=lambda each: sum(member["own"] for member in each["members"].values()), default=None)
-    members = {pid: member for pid, member in last["members"].items() if "runtime" in member} if last else {}
+    members, grown = members_that_grew(snapshots, warmup_s)
     if not members:
         return frozenset({_runtime_by_command(plan)})
-    first = next((each for each in snapshots if each["time_s"] >= warmup_s), snapshots[0])["members"]
-    gains = {pid: member["own"] - (first[pid]["own"] if pid in first else 0) for pid, member in members.items()}
-    if max(gains.values()) < _LEAST_GAIN_BYTES:
-        gains = {pid: member["own"] for pid, member in members.items()}
-    present = {Runtime(member["runtime"]) for member in members.values()}
-    grew = {
-        Runtime(members[pid]["runtime"])
-        for pid, gain in gains.items()
-        if gain >= _SHARE_OF_THE_MOST * max(gains.values())
-    }
+    present, grew = set(members.values()), {members[pid] for pid in grown}
     failed = {check.resource for check in process.told_checks if check.status is Status.FAIL}
     if failed and "memory" not in failed:  # what grew is then not in the members' memory
         return frozenset(present - {Runtime.NATIVE} or present)
     return frozenset(grew | (present & {Runtime.JVM, Runtime.NODE} if "heap" in failed else set()))
 
 
+def members_that_grew(snapshots: Sequence[Snapshot], warmup_s: float) -> tuple[dict[int, Runtime], list[int]]:
+    """The runtimes of all members, and the ids of those that gained the most."""
+    # The very last may have caught the program cleaning up.
+    last = max(snapshots[-2:], key=lambda each: sum(member["own"] for member in each["members"].values()), default=None)
+    members = {pid: member for pid, member in last["members"].items() if "runtime" in member} if last else {}
+    if not members:
+        return {}, []
+    first = next((each for each in snapshots if each["time_s"] >= warmup_s), snapshots[0])["members"]
+    gains = {pid: member["own"] - (first[pid]["own"] if pid in first else 0) for pid, member in members.items()}
+    if max(gains.values()) < _LEAST_GAIN_BYTES:
+        gains = {pid: member["own"] for pid, member in members.items()}
+    grown = [pid for pid, gain in gains.items() if gain >= _SHARE_OF_THE_MOST * max(gains.values())]
+    runtimes = {int(pid): Runtime(member["runtime"]) for pid, member in members.items()}
+    return runtimes, [int(pid) for pid in sorted(grown, key=lambda pid: -gains[pid])]
+
+
 def _runtime_by_command(plan: ProcessPlan) -> Runtime:
     """For one that was too brief for a snapshot, or on a system that has none."""
+    if isinstance(plan.place, RunningProcess):
+        return runtime_of(plan.place.pid) or Runtime.OTHER
     word = plan.command.words[0]
     if plan.command.shell or any(slot.value is None for slot in word.slots):
         return Runtime.PYTHON

@@ -23,9 +23,10 @@ class Launched:
 
 @dataclass(frozen=True)
 class RunningProcess:
-    """`harness watch --pid`. Nothing is started, and it is never signalled."""
+    """`harness watch --pid`. Nothing is started, and it is left running."""
 
     pid: int
+    longest_pause_s: float | None = None  # for which `--inject` may stop it. Without that it is only read
 
 
 @dataclass(frozen=True)

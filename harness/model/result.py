@@ -30,7 +30,7 @@ class ProcessResult(ProcessRecord):
     def first_finding(self, check: CheckResult) -> Finding | None:
         """The largest, unless that is about another member than the one that the check names."""
         findings = [each for each in self.findings if each.resource == check.resource and each.kind != "request"]
-        if check.member and findings and findings[0].kind not in ("holder", "class", "stack", "allocator"):
+        if check.member and findings and findings[0].kind not in ("holder", "class", "stack", "allocator", "blocks"):
             findings = [finding for finding in findings if finding.member == check.member] or findings
         return next(iter(findings), None)
 

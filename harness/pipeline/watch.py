@@ -1,6 +1,7 @@
 """`harness watch`: one process, without a scenario."""
 
 import os
+import re
 import shlex
 import shutil
 from collections import defaultdict
@@ -36,6 +37,7 @@ from harness.text.printing import printable
 from harness.text.secrets import masked
 
 _UNDER_LOAD = Duration(60.0, 180.0, until_sure_s=900.0)  # where no --duration is given
+_BEFORE_A_DIAGNOSIS = Duration(60.0, 180.0)  # likewise
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class WatchOptions:
     diagnose: bool = False
     strict: bool = True
     ready_timeout_s: float | None = None
+    longest_pause_s: float | None = None  # with --inject
+    pprof: str | None = None
 
 
 def plan_for_command(argv: Sequence[str], options: WatchOptions) -> WorkloadPlan:
@@ -76,8 +80,9 @@ def plan_for_pid(pid: int, options: WatchOptions) -> WorkloadPlan:
     except (psutil.Error, OSError, OverflowError):
         raise InputError(f"No process {pid} is running, or it is hidden from this user. Check --pid.") from None
     name = program_of(process)
-    place = RunningProcess(pid)
-    return _plan(ProcessPlan(name, "process", Command(()), options.checks, foreground=True, place=place), options)
+    place = RunningProcess(pid, options.longest_pause_s)
+    plan = _plan(ProcessPlan(name, "process", Command(()), options.checks, foreground=True, place=place), options)
+    return replace(plan, duration=plan.duration or _BEFORE_A_DIAGNOSIS) if options.diagnose else plan
 
 
 def plan_for_container(name: str, options: WatchOptions) -> WorkloadPlan:
@@ -101,7 +106,9 @@ def _plan(process: ProcessPlan, options: WatchOptions) -> WorkloadPlan:
     if options.checks.warmup.outlasts(options.duration_s, None):
         raise InputError("--warmup is as long as --duration, so nothing would be judged. Shorten it.")
     duration = None if options.duration_s is None else Duration(options.duration_s, options.duration_s)
-    process = replace(process, heap=options.heap)
+    if options.pprof and not re.fullmatch(r"https?://[^\s/?#]+(/[^\s?#]*)?", options.pprof):
+        raise InputError("--pprof is not a URL. Write for example http://127.0.0.1:6060/debug/pprof")
+    process = replace(process, heap=options.heap, pprof=Template((options.pprof,)) if options.pprof else None)
     plan = WorkloadPlan(
         process.name, clients=(process,), interval_s=options.interval_s, duration=duration, folder=Path.cwd()
     )
@@ -145,6 +152,6 @@ def watch(
     if options.diagnose and waiter.signal is None:
         run = with_diagnoses(run, [plan], folder, waiter, progress)
     elif options.diagnose:
-        note = "There is no diagnosis after a signal. Give --duration, so that the command can be run a second time."
+        note = "There is no diagnosis after a signal. Give --duration, and let the recording end by itself."
         run = run.replace(notes=[*run.notes, note])
     return finish(run, folder, waiter=waiter)

@@ -1,6 +1,7 @@
 """The JVM: heap dumps for the holder, histograms for the classes that grow, and the flight recorder for the line."""
 
 import json
+import os
 import re
 import struct
 import time
@@ -19,7 +20,7 @@ from harness.profilers.holders import FEWEST_CENSUSES, LEAST_BYTES, find_holders
 from harness.profilers.hprof import is_platform, simple_name, take_census
 from harness.profilers.jvm_classes import ClassOwners
 from harness.profilers.profile import Allocator, Capture, Frame, Holder, Keeping, NoProfile, Profile, Readings
-from harness.profilers.profiler import Case, Profiler, Window
+from harness.profilers.profiler import Case, Profiler, Window, as_it_sees
 from harness.runtimes.detect import program_of
 from harness.runtimes.hook import Hook
 from harness.runtimes.jvm import Instances, Jvm, NotYet, Refused, source_name
@@ -28,7 +29,7 @@ from harness.text.units import MB, format_size
 
 _MOMENTS, _DUMP_EVERY = 9, 4
 _MOST_PROCESSES = 2
-_LARGEST_HEAP_BYTES, _MOST_OBJECTS = 200 * MB, 4_000_000
+_MOST_OBJECTS = 4_000_000
 _MOST_CLASSES = 3
 _ALONE_SHARE = 0.8
 _INSIDE_A_CACHE = re.compile(r"\.(cache|localCache\.segments\[\*\])$")
@@ -62,6 +63,8 @@ class _Followed:
 class JvmHeap(Profiler):
     name = "the JVM's own tools"
     slowdown = 5
+    _largest_bytes: float = 200 * MB
+    _recording, _recording_name = "", f"harness-{os.getpid()}"
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._folder = Mailbox(folder).answers_folder
@@ -93,28 +96,32 @@ class JvmHeap(Profiler):
     def _look(self, pid: int, number: int, window: Window) -> None:
         if pid not in self._followed:
             self._followed[pid] = _Followed(Jvm(pid), program_of(pid) or "java", self._folder / str(pid))
+            settings = f'settings="{as_it_sees(self._settings)}" {self._recording}'
             self._followed[pid].jvm.command(
-                f'JFR.start name=harness disk=false settings="{self._settings}"', may_fail=True
+                f"JFR.start name={self._recording_name} disk=false {settings}", may_fail=True
             )
-        followed = self._followed[pid]
+        followed, began = self._followed[pid], time.monotonic()
         followed.histograms.append(histogram := followed.jvm.histogram())
+        window.pauses.append(time.monotonic() - began)
         followed.times.append(time.time())
         if number % _DUMP_EVERY:
             return
         self._owners.look_at(pid)
         if number:
             followed.stem.with_suffix(".jfr").unlink(missing_ok=True)
-            followed.jvm.command(f'JFR.dump name=harness filename="{followed.stem}.jfr"', may_fail=True)
+            file = f'filename="{as_it_sees(followed.stem)}.jfr"'
+            followed.jvm.command(f"JFR.dump name={self._recording_name} {file}", may_fail=True)
         objects = sum(instances.objects for instances in histogram.values())
-        if followed.live[-1] > _LARGEST_HEAP_BYTES or objects > _MOST_OBJECTS:
+        if followed.live[-1] > self._largest_bytes or objects > _MOST_OBJECTS:
             self._remarks["large"] = (
                 f"No holder was looked for among {objects:,} objects of {format_size(followed.live[-1])}: "
-                f"heap dumps end at {_MOST_OBJECTS:,} objects or {format_size(_LARGEST_HEAP_BYTES)}."
+                f"heap dumps end at {_MOST_OBJECTS:,} objects or {format_size(self._largest_bytes)}."
             )
             return
         with window.holding_the_load():
-            dump = followed.stem.with_suffix(f".{number}.hprof")
-            followed.jvm.command(f'GC.heap_dump "{dump}"')
+            dump, began = followed.stem.with_suffix(f".{number}.hprof"), time.monotonic()
+            followed.jvm.command(f'GC.heap_dump "{as_it_sees(dump)}"')
+            window.pauses.append(time.monotonic() - began)
         followed.dumps += [dump] if dump.exists() else []
 
     def readers(self) -> Sequence[Sequence[str]]:

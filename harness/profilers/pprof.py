@@ -26,7 +26,8 @@ from harness.runtimes.pprof import Unreachable, fetch
 
 _MOMENTS = 16
 _TIMEOUT_S = 30.0
-_SAMPLE_BYTES = 8192  # at Go's own 512 KB, a leak of a few MB is noise
+_SAMPLE_BYTES, _OWN_SAMPLE_BYTES = 8192, 512 << 10  # at Go's own rate, a leak of a few MB is noise
+_FEWEST_SAMPLES = 5
 _HEAD = re.compile(r"(\d+)(?:: (\d+) \[.*\])? @")
 _CALL = re.compile(r"^#\t0x\w+\t+(.+?)\+0x\w+\t+(.+):(\d+)$", re.MULTILINE)
 _PERIOD = re.compile(r"@ heap/(\d+)")
@@ -39,17 +40,19 @@ _Calls = tuple[tuple[str, str, str], ...]
 class Pprof(Profiler):
     name = "pprof"
     slowdown = 2
+    notice = "it is asked for profiles, and collects its garbage for each"
 
     def __init__(self, case: Case, folder: Path) -> None:
         if case.plan.pprof is None:
             raise NoProfile(
                 'A Go program is profiled through its own endpoint. Import _ "net/http/pprof", serve it on loopback, '
-                "and give the process `pprof: http://127.0.0.1:PORT/debug/pprof` in a scenario."
+                "and give http://127.0.0.1:PORT/debug/pprof as --pprof, or as the process's `pprof:` in a scenario."
             )
         self._url, self._home = case.plan.pprof, case.home
         self._times: list[float] = []
         self._points: dict[str, list[Counter[_Calls]]] = {"heap": [], "goroutine": []}
         self._trouble = "it ended too soon"
+        self._least_bytes = _FEWEST_SAMPLES * _OWN_SAMPLE_BYTES * case.plan.was_running
 
     @staticmethod
     def fits(case: Case) -> bool:
@@ -86,6 +89,7 @@ class Pprof(Profiler):
         times = np.array(self._times)
         live = Readings(times, np.array([point.total() for point in self._points["heap"]], dtype=float))
         heap, goroutines = (stacks_over_time(points, frames) for points in self._points.values())
+        heap = [stack for stack in heap if stack.held[-1] >= self._least_bytes]
         return Capture(
             [
                 Profile(times, heap, False, live=live, allocator=Allocator.COLLECTOR),

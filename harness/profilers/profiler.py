@@ -1,6 +1,7 @@
 """What the second run asks of a profiler, and what it gives one to work with."""
 
 import json
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -14,6 +15,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from harness.meter.live.blocks import Block
+from harness.meter.live.reader import NoFigure, count_blocks
 from harness.model.plan import ProcessPlan
 from harness.model.runtime import Runtime
 from harness.profilers.profile import Capture, Frame, Interpreter, Stack
@@ -64,6 +67,10 @@ class Window:
     holding_the_load: Callable[[], AbstractContextManager[None]]  # the other processes' clients stand still meanwhile
     # Whether so many bytes are most of what it has gained from the beginning until that time.
     is_most_of_the_growth: Callable[[float, float], bool] = lambda size, until: False
+    on_malloc: Callable[[], Sequence[int]] = list  # the members whose blocks can be counted, also on a host
+    count_blocks: Callable[[int], Counter[Block] | NoFigure] = count_blocks
+    is_abandoned: Callable[[], bool] = bool  # the harness got a signal
+    pauses: list[float] = field(default_factory=list)  # for which the profilers stopped it
     is_loading: bool = False  # a profiler, in the program
     is_clear: bool = False  # a profiler has the answer
     began: float = field(default_factory=time.time)
@@ -91,7 +98,7 @@ class Window:
         try:
             for number in range(count):
                 if number and self.closed.wait(max(self.began + number * gap_s - time.time(), _LEAST_GAP * gap_s)):
-                    yield count - 1
+                    yield from [count - 1] * (not self.is_abandoned())
                     return
                 yield number
         finally:
@@ -116,6 +123,7 @@ class Window:
 class Profiler(ABC):
     name: ClassVar[str]  # for the report: "In 20 s under memray"
     slowdown: ClassVar[int]  # at worst; time limits are multiplied by it
+    notice: ClassVar[str] = ""  # what it does to a process that was running already
     works_in_containers: ClassVar[bool] = True  # it needs no program or library from this machine there
 
     @abstractmethod
@@ -150,6 +158,11 @@ class Profiler(ABC):
         """Raises NoProfile."""
 
 
+def as_it_sees(path: Path) -> str:
+    """A process with files of its own has another name for what we reach through /proc."""
+    return re.sub(r"^/proc/\d+/root", "", str(path))
+
+
 def await_condition(condition: Callable[[], object], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not (is_met := bool(condition())) and time.monotonic() < deadline:
@@ -167,8 +180,11 @@ def stacks_over_time(points: Sequence[Counter[Any]], frames_of: Callable[[Any], 
     return stacks
 
 
-def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **question: object) -> None:
-    """Until each thread that has a hook has answered or ended. A process that never answered gets only a moment."""
+def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **question: object) -> list[float]:
+    """Until each thread that has a hook has answered or ended. A process that never answered gets only a moment.
+
+    Returns the pauses that they tell of.
+    """
     began = time.monotonic()
 
     def has_answered(answers: list[Message], pid: int) -> bool:
@@ -181,6 +197,7 @@ def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **questi
 
     mailbox.ask(pids=list(pids), takes_long=True, **question)
     await_condition(lambda: all(map(partial(has_answered, mailbox.answers()), pids)), seconds)
+    return [each["pause_s"] for each in mailbox.answers() if each["number"] == mailbox.number and "pause_s" in each]
 
 
 def read_points(path: Path) -> list[Message]:

@@ -24,18 +24,20 @@ _INJECTED = Path(__file__).with_name("injected")
 _CENSUSES = 5
 _MOST_PROCESSES = 6
 _MOST_OBJECTS = 20_000_000
-_LONGEST_S, _LONGEST_TRACE_S = 60, 8
+_LONGEST_S, _LOADING_S = 60, 8
 _ENOUGH_CENSUSES, _STEADY_PACE = 4, 0.75  # for an answer that is clear
 
 
 class PythonCensus(Profiler):
     name = "a census of its objects"
     slowdown = 2
+    _longest_trace_s = 8
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._mailbox = Mailbox(folder)
         self._mailbox.hook_python(_INJECTED / "census.py", _INJECTED / "object_graph.py", _INJECTED / "tensors.py")
         self._times: list[float] = []
+        self._question = {"most_objects": _MOST_OBJECTS, "longest_s": _LONGEST_S}
 
     @staticmethod
     def fits(case: Case) -> bool:
@@ -50,19 +52,22 @@ class PythonCensus(Profiler):
         for number in window.moments(_CENSUSES):
             if number >= FEWEST_CENSUSES and time.time() > window.began + window.expected_s:
                 return
-            pids = window.followed(Runtime.PYTHON, pids, _MOST_PROCESSES)
+            pids = self._followed(window, pids)
             self._times.append(time.time())
-            question = {"most_objects": _MOST_OBJECTS, "longest_s": _LONGEST_S}
             with window.disturbing():
-                ask_and_wait(self._mailbox, pids, _LONGEST_S + 5, **question)
+                window.pauses += ask_and_wait(self._mailbox, pids, _LONGEST_S + 5, **self._question)
             if len(self._times) == 1:
-                window.closed.wait(window.gap_s(_CENSUSES) - _LONGEST_TRACE_S)
-                await_condition(lambda: not window.is_loading, _LONGEST_TRACE_S)  # tracing would slow that down
-                ask_and_wait(self._mailbox, pids, _LONGEST_S, trace=True, **question)
+                window.closed.wait(window.gap_s(_CENSUSES) - self._longest_trace_s)
+                await_condition(lambda: not window.is_loading, _LOADING_S)  # tracing would slow that down
+                if not window.is_abandoned():
+                    ask_and_wait(self._mailbox, pids, _LONGEST_S, trace=True, **self._question)
             if len(self._times) == _ENOUGH_CENSUSES and self._is_clear(window):
                 window.is_clear = True
                 window.close()
                 return
+
+    def _followed(self, window: Window, so_far: list[int]) -> list[int]:
+        return window.followed(Runtime.PYTHON, so_far, _MOST_PROCESSES)
 
     def _is_clear(self, window: Window) -> bool:
         with suppress(NoProfile):

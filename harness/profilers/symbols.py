@@ -39,6 +39,10 @@ def resolve(library: str, addresses: Collection[int]) -> dict[int, list[Frame]]:
     return frames
 
 
+def demangled(type_name: str) -> str:
+    return _output("c++filt", "-t", type_name).strip() or type_name
+
+
 def _output(*command: str, text: str = "") -> str:
     try:
         # Without debuginfod, which would fetch symbols over the network.

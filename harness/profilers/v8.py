@@ -26,7 +26,6 @@ from harness.runtimes.hook import Hook
 from harness.runtimes.mailbox import Mailbox
 from harness.text.units import MB, format_size
 
-_MOMENTS, _SNAPSHOT_EVERY = 17, 8
 _MOST_PROCESSES = 4
 # A snapshot pauses Node for about 0.1 s a MB, and takes up to twenty times the heap's memory meanwhile.
 _LARGEST_HEAP_BYTES = 200 * MB
@@ -36,6 +35,8 @@ _LONGEST_PAUSE_S = 90
 class V8(Profiler):
     name = "V8's profilers"
     slowdown = 5
+    _moments = 17
+    _why_no_snapshot = ""
 
     def __init__(self, case: Case, folder: Path) -> None:
         self._home = case.home
@@ -54,22 +55,28 @@ class V8(Profiler):
 
     def observe(self, window: Window) -> None:
         pids: list[int] = []
-        for number in window.moments(_MOMENTS):
-            pids = window.followed(Runtime.NODE, pids, _MOST_PROCESSES)
-            snapshot = number % _SNAPSHOT_EVERY == 0
+        for number in window.moments(self._moments):
+            pids = self._followed(window, pids)
+            snapshot = number % (self._moments // 2) == 0
             with window.holding_the_load() if snapshot else nullcontext():
-                ask_and_wait(
+                window.pauses += ask_and_wait(
                     self._mailbox,
                     pids,
                     _LONGEST_PAUSE_S,
                     snapshot=snapshot,
-                    is_last=number == _MOMENTS - 1,
-                    largest=_LARGEST_HEAP_BYTES,
+                    is_last=number == self._moments - 1,
+                    **self._limits(window),
                 )
         # Now, since a cache's bound has to be asked of the program.
         for thread in (path.stem for path in self._mailbox.answers_folder.glob("*.points")):
             if len(snapshots := self._snapshots(thread)) >= FEWEST_CENSUSES:
                 self._holders[thread] = holders_in(snapshots, self._home, partial(self._bounds, pids, thread))
+
+    def _followed(self, window: Window, so_far: list[int]) -> list[int]:
+        return window.followed(Runtime.NODE, so_far, _MOST_PROCESSES)
+
+    def _limits(self, window: Window) -> dict[str, float]:
+        return {"largest": _LARGEST_HEAP_BYTES}
 
     def _snapshots(self, thread: str) -> list[Path]:
         paths = self._mailbox.answers_folder.glob(f"{thread}.*.heapsnapshot")
@@ -96,10 +103,8 @@ class V8(Profiler):
                 holders, fewest = [*(holders or ()), *found], min(fewest, len(snapshots))
         remarks = []
         if sizes := [int(path.read_text() or 0) for path in folder.glob("*.declined")]:
-            limit = format_size(_LARGEST_HEAP_BYTES)
-            remarks.append(
-                f"No holder was looked for in a heap of {format_size(max(sizes))}: snapshots end at {limit}."
-            )
+            why = self._why_no_snapshot or f"snapshots end at {format_size(_LARGEST_HEAP_BYTES)}"
+            remarks.append(f"No holder was looked for in a heap of {format_size(max(sizes))}: {why}.")
         elif holders is None:
             remarks.append("It ended before the heap snapshots that it takes to find a holder.")
         elif holders and fewest < FEWEST_CENSUSES:

@@ -12,6 +12,7 @@ from functools import partial
 import psutil
 
 from harness.load.order import HOLD, RELEASE
+from harness.meter.live.reader import count_blocks
 from harness.meter.tree_meter import Metering
 from harness.model.places import ComposeService, Container, Host, Launched
 from harness.model.plan import ProcessPlan
@@ -68,6 +69,7 @@ class ManagedProcess:
         spawn = partial(workspace.spawn, process=plan)
         link = workspace.links.get(plan.place)
         read_heaps = partial(link.read_heaps, plan.name) if link else None
+        self.count_blocks = link.count_blocks if link else count_blocks
         subject = Subject(
             plan, workspace.values, self._restarts_each_round, read_heaps=read_heaps, quiet=lull, spawn=spawn
         )

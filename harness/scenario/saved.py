@@ -44,6 +44,7 @@ def save_scenario(
         "command": [hider.text(word, flag if flag[:1] == "-" else "") for flag, word in pairwise(["", *words])],
         "cwd": None if here == "." else here,
         "heap": None if typed["heap"] == "auto" else typed["heap"],
+        "pprof": hider.all(typed.get("pprof")),
         "ready": hider.all(ready),
     }
     span = plan.duration and {"min": f"{plan.duration.min_s:g}s", "max": f"{plan.duration.max_s:g}s"}

@@ -9,7 +9,7 @@ import pytest
 
 from harness.runtimes.jvm import Jvm
 from harness.runtimes.mailbox import INJECTED, Mailbox
-from harness.sampler.sources.heap_meters import JvmMeter, _tenured_bytes
+from harness.sampler.sources.heap_meters import JvmMeter, tenured_bytes
 from tests.support import cli
 from tests.support.tools import require
 
@@ -318,4 +318,4 @@ def test_the_young_regions_of_a_recent_g1_are_not_taken_for_tenured():
         " garbage-first heap   total reserved 8388608K, committed 3145728K, used 2199552K [0x600000000, 0x800000000)\n"
         "  region size 4M, 500 eden (2000M), 12 survivor (48M), 25 old (100M), 0 humongous (0B), 231 free (924M)\n"
     )
-    assert _tenured_bytes(layout) == 100 * 2**20
+    assert tenured_bytes(layout) == 100 * 2**20

@@ -136,7 +136,8 @@ def test_a_jvm_names_what_pins_its_class_loaders_and_the_bound_of_a_cache(tmp_pa
         import com.github.benmanes.caffeine.cache.*;
         import java.net.*;
         public class Shop {
-            static final Cache<Integer, byte[]> PAGES = Caffeine.newBuilder().maximumSize(9000).executor(Runnable::run).build();
+            static final Cache<Integer, byte[]> PAGES =
+                Caffeine.newBuilder().maximumSize(9000).executor(Runnable::run).build();
             public static void main(String[] arguments) throws Exception {
                 URL[] path = {new java.io.File("plugin/").toURI().toURL()};
                 for (int number = 0; System.in.read() > 0; System.out.println()) {

@@ -15,7 +15,7 @@ class Task:
 
 
 gc.collect()
-for number in range(1, 10_000):
+for _ in range(1, 10_000):
     task = Task()
     events = [[n] for n in range(9000)]  # the round's own work ages the task
     time.sleep(0.25)

@@ -165,7 +165,8 @@ class ArenaCount:
         self, start: int, size: int, free: int, count: int, length: int, end: int
     ) -> tuple[tuple[int, int, int, int], bool]:
         """A chunk is free if the next one says so, and that one then has its size too."""
-        words = memoryview(self._space.read(start, min(length, end - start))).cast("Q")
+        data = self._space.read(start, min(length, end - start))
+        words = memoryview(data).cast("Q")
         index, stop = 1, len(words)
         while index < stop:
             head = words[index]
@@ -184,4 +185,8 @@ class ArenaCount:
             index += size >> 3
         if (reached := start + 8 * index - 8) > end:
             raise Torn
+        self._take(start, data, end)
         return (reached, size, free, count), size < PAGE
+
+    def _take(self, start: int, data: bytes, end: int) -> None:
+        """A piece of the heap that ends at `end`, whose chunks fit together."""

@@ -25,6 +25,11 @@ class Glibc:
         self._crowded: set[int] = set()
         self._blocks: dict[int, int] = {}
 
+    @property
+    def mapped_blocks(self) -> list[tuple[int, int]]:
+        """The address and the size of each, as of the last read."""
+        return list(self._blocks.items())
+
     def in_arenas(self, space: AddressSpace) -> tuple[int, bool]:
         """The bytes in use, thread caches included, and whether every arena stood still."""
         counts = [self._in_arena(space, arena) for arena in self.arenas.all(space)]

@@ -14,20 +14,22 @@ _LARGEST_BLOCK = 512
 
 class Pymalloc:
     def __init__(self) -> None:
-        self._pool_size: int | None = None
+        self.pool_size = 0
+        self.pools: list[Extent] = []  # runs of them, as of the last count
 
     def count(self, space: AddressSpace, pages: LoosePages) -> tuple[int, list[Extent]]:
         """The live bytes, and the arenas. It claims their pools."""
-        for pool_size in [self._pool_size] if self._pool_size else _ARENA_BYTES:
-            live, arenas = _count(space, pages, pool_size)
-            if arenas:
-                self._pool_size = pool_size
+        for pool_size in [self.pool_size] if self.pool_size else _ARENA_BYTES:
+            live, self.pools = _count(space, pages, pool_size)
+            if self.pools:
+                self.pool_size = pool_size
                 break
-        return live, arenas
+        # An arena starts up to a pool before its first. Under huge pages, its unused parts are resident too.
+        return live, [(start - pool_size + PAGE, start + _ARENA_BYTES[pool_size]) for start, _ in self.pools]
 
 
 def _count(space: AddressSpace, pages: LoosePages, pool_size: int) -> tuple[int, list[Extent]]:
-    live, arena_bytes, latest = 0, _ARENA_BYTES[pool_size], -1
+    live, latest = 0, -1
     arenas: list[list[int]] = []
     for addresses in pages.aligned(pool_size):
         headers = _HEADER.iter_unpack(space.gather(addresses, _HEADER.size))
@@ -41,5 +43,4 @@ def _count(space: AddressSpace, pages: LoosePages, pool_size: int) -> tuple[int,
                 arenas[-1][1], latest = address + pool_size, arena
     for start, end in arenas:
         pages.claim(start, end)
-    # An arena starts up to a pool before its first. Under huge pages, its unused parts are resident too.
-    return live, [(start - pool_size + PAGE, start + arena_bytes) for start, _ in arenas]
+    return live, [(start, end) for start, end in arenas]

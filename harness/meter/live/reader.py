@@ -3,10 +3,14 @@
 import os
 import re
 import struct
+from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import TypeVar
 
 from harness.meter import procfs
 from harness.meter.live.arena import find_arenas
+from harness.meter.live.blocks import Block, BlockCount
 from harness.meter.live.executable import read_executable
 from harness.meter.live.figures import Declined, Lack, LiveBytes, NoFigure, Torn
 from harness.meter.live.glibc import Glibc
@@ -16,10 +20,12 @@ from harness.meter.live.pages import LoosePages
 from harness.meter.live.pymalloc import Pymalloc
 from harness.meter.live.rights import why_refused
 
-__all__ = ["Lack", "LiveBytes", "LiveReader", "NoFigure"]
+__all__ = ["Lack", "LiveBytes", "LiveReader", "NoFigure", "count_blocks"]
 
 _AT_ENTRY, _AT_RANDOM = 9, 25
 _TRIES = 3
+_COUNTING_S = 20.0
+_Figure = TypeVar("_Figure")
 _LIBC = re.compile(rb"/libc(\.so\.6|-2\.[\d.]+so)( \(deleted\))?$")
 _LIBPYTHON = re.compile(rb"/libpython\d[^/]*$|\.cpython-\d[^/]*$")
 _OTHER_MALLOC = re.compile(rb"(?:/lib|-)(jemalloc|tcmalloc|mimalloc|musl)(?:[^/]*|/libc.so)$")
@@ -42,11 +48,14 @@ class LiveReader:
         self._image: _Image | None = None
 
     def read(self) -> LiveBytes | NoFigure:
+        return self._attempt(_Image.read)
+
+    def _attempt(self, read: "Callable[[_Image, AddressSpace], _Figure]") -> _Figure | NoFigure:
         if (folder := self._folder()) is None:
             return _GONE
         try:
             with closing(AddressSpace(folder, self._longest_s)) as space:
-                figure = self._read(space)
+                figure = self._read(space, read)
         except Declined as declined:
             figure = declined.figure
         except PermissionError:
@@ -67,7 +76,7 @@ class LiveReader:
                 return "/proc/" + os.listdir(f"{folder}/task")[1] if stat.state == procfs.ZOMBIE else folder
         return None
 
-    def _read(self, space: AddressSpace) -> LiveBytes | NoFigure:
+    def _read(self, space: AddressSpace, read: "Callable[[_Image, AddressSpace], _Figure]") -> _Figure | NoFigure:
         data = procfs.read(f"{space.folder}/auxv")
         vector = dict(struct.iter_unpack("2Q", data[: len(data) - len(data) % 16]))
         if not data.strip(b"\0"):
@@ -81,10 +90,14 @@ class LiveReader:
                 self._image = _Image(space, token, vector[_AT_ENTRY])
             for _ in range(_TRIES):
                 with suppress(Torn):
-                    return self._image.read(space)
+                    return read(self._image, space)
             return _TORN
         finally:
             space.read(vector[_AT_RANDOM], 16)  # torn if the address space was left meanwhile
+
+
+def count_blocks(pid: int) -> Counter[Block] | NoFigure:
+    return LiveReader(pid, _COUNTING_S)._attempt(_Image.count_blocks)
 
 
 class _Image:
@@ -100,6 +113,15 @@ class _Image:
 
     def read(self, space: AddressSpace) -> LiveBytes:
         return self._read_go(space, self._go) if self._go else self._read_malloc(space)
+
+    def count_blocks(self, space: AddressSpace) -> Counter[Block]:
+        self._read_malloc(space)
+        assert self._glibc is not None
+        count, size = BlockCount(space, self._is_python), self._pymalloc.pool_size
+        count.add_mapped(self._glibc.mapped_blocks)
+        count.add_arenas(self._glibc.arenas)
+        count.add_pools([pool for start, end in self._pymalloc.pools for pool in range(start, end, size)], size)
+        return count.blocks
 
     def _read_go(self, space: AddressSpace, go: GoHeap) -> LiveBytes:
         """What cgo takes from malloc is outside."""

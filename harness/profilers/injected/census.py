@@ -10,13 +10,16 @@ from __future__ import annotations
 
 import gc
 import os
+import posix  # whose functions gevent leaves alone
 import sys
 from _thread import get_ident
 from importlib import import_module
 from time import monotonic, sleep
 from typing import Any
 
-_SIGALRM = 14
+_SIGKILL, _SIGALRM, _CLONE, _ALL_CHILDREN = 9, 14, 56, 0x40000000
+_TRIES, _MOST_NAPS = 3, 10
+_IS_X86 = os.uname().machine == "x86_64"
 _SWITCH_S = 0.5
 _LAST_DESCRIPTOR = 1 << 16
 _IN_THE_COPY: list[bool] = []
@@ -52,7 +55,13 @@ def answerer(folder: str) -> Any:
             return {}
         path = os.fsencode(f"{mailbox.stem(folder)}.{question['number']}.census")
         python, origins = mailbox.describe_python(cwd), _origins if _UNTRACED else None
-        return {"pause_s": _take(libc, lambda: _census(graph.Walk(tensors.Tensors, origins), python), path, question)}
+        pause_s = 0.0
+        for _ in range(_TRIES):
+            pid, paused_s = _copy(libc, lambda: _census(graph.Walk(tensors.Tensors, origins), python), path, question)
+            pause_s, origins = max(pause_s, paused_s), None
+            if pid < 0 or _has_ended_by_itself(pid):
+                break
+        return {"pause_s": pause_s}
 
     return answer
 
@@ -100,8 +109,8 @@ def _keep_audit_hooks_out_of_the_copy() -> None:
         sys.addaudithook = addaudithook
 
 
-def _take(libc: Any, census: Any, path: bytes, question: dict[str, Any]) -> float:
-    """Returns for how long the program stood still."""
+def _copy(libc: Any, census: Any, path: bytes, question: dict[str, Any]) -> tuple[int, float]:
+    """Returns the copy's id, and for how long the program stood still."""
     dumps, no_signals = import_module("json").dumps, bytes(128)
     set_allocator = import_module("ctypes").pythonapi.PyMem_SetAllocator
     interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
@@ -113,7 +122,8 @@ def _take(libc: Any, census: Any, path: bytes, question: dict[str, Any]) -> floa
     sleep(0.001)
     gc.disable()
     began = monotonic()
-    pid = libc.fork()
+    # The bare call runs no library's fork handler in the program, and sends it no SIGCHLD. The copy may hang for it.
+    pid = libc.syscall(_CLONE, *[None] * 5) if question.get("is_visit") and _IS_X86 else libc.fork()
     if pid == 0:
         try:
             _IN_THE_COPY.append(True)
@@ -142,12 +152,24 @@ def _take(libc: Any, census: Any, path: bytes, question: dict[str, Any]) -> floa
         gc.enable()
     sys.setswitchinterval(interval)
     stop_tracing()
-    pause_s = monotonic() - began + 2 * min(interval, _SWITCH_S)
-    try:  # noqa: SIM105
-        pid > 0 and os.waitpid(pid, 0)
-    except ChildProcessError:  # the program reaps all children
+    return pid, monotonic() - began + 2 * min(interval, _SWITCH_S)
+
+
+def _has_ended_by_itself(pid: int) -> bool:
+    """A copy that sleeps waits for a lock of a thread that it does not have, and is ended."""
+    naps = 0
+    try:
+        while not posix.waitpid(pid, _ALL_CHILDREN | os.WNOHANG)[0]:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                naps = naps + 1 if stat.read().rpartition(b") ")[2][:1] == b"S" else 0
+            if naps == _MOST_NAPS:
+                os.kill(pid, _SIGKILL)
+                posix.waitpid(pid, _ALL_CHILDREN)
+                return False
+            sleep(0.05)
+    except OSError:  # the program reaps all children
         pass
-    return pause_s
+    return True
 
 
 def _census(walk: Any, python: dict[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,10 @@ const mailbox = require('./mailbox.cjs');
 const SAMPLE_BYTES = 4096;
 
 // The profiler blames the caller for what inlined code allocates.
-v8.setFlagsFromString('--no-turbo-inlining');
-if (parseInt(process.versions.v8, 10) >= 12) v8.setFlagsFromString('--no-maglev-inlining');
+if (!mailbox.isVisit) {
+  v8.setFlagsFromString('--no-turbo-inlining');
+  if (parseInt(process.versions.v8, 10) >= 12) v8.setFlagsFromString('--no-maglev-inlining');
+}
 
 let session;
 function call(method, parameters) {
@@ -20,6 +22,12 @@ function call(method, parameters) {
   session.post(method, parameters, (error, result) => (outcome = result)); // at once, within one thread
   return outcome;
 }
+
+exports.leave = () => {
+  if (!session) return;
+  call('HeapProfiler.disable');
+  session.disconnect();
+};
 
 function flatten(node, callers, stacks) {
   const { functionName, url, lineNumber } = node.callFrame;
@@ -40,7 +48,7 @@ function snapshot(path) {
 
 // A program that ends by itself may do so before the last snapshot is asked for.
 let owed = null;
-process.on('exit', () => {
+if (!mailbox.isVisit) process.on('exit', () => {
   try {
     if (owed) look(owed);
   } catch (error) {
@@ -73,6 +81,10 @@ mailbox.serve((question) => {
 });
 
 function look(question) {
+  if (v8.getHeapStatistics().used_heap_size > question.largest_collected) {
+    return { declined: 'collecting its heap would pause it for longer than --max-pause' };
+  }
+  const began = process.uptime();
   mailbox.collect();
   const { used_heap_size: used, external_memory: external = 0 } = v8.getHeapStatistics();
   const stacks = flatten(call('HeapProfiler.getSamplingProfile').profile.head, [], []);
@@ -80,5 +92,5 @@ function look(question) {
   appendFileSync(`${mailbox.stem()}.points`, `${JSON.stringify(point)}\n`);
   if (question.snapshot && used > question.largest) writeFileSync(`${mailbox.stem()}.declined`, String(used));
   else if (question.snapshot) snapshot(`${mailbox.stem()}.${question.number}.heapsnapshot`);
-  return {};
+  return { pause_s: process.uptime() - began };
 }

@@ -73,6 +73,13 @@ class Problem:
         return next((process.diagnosis.message for process in processes if process.diagnosis), None)
 
     @property
+    def _has_no_cause(self) -> bool:
+        """A diagnosis could not tell, so that the finding is only what was seen from outside."""
+        diagnosis = self.process and self.process.diagnosis
+        is_of_memory = self.check is not None and self.check.resource in ("memory", "heap")
+        return bool(diagnosis and diagnosis.found_no_cause and is_of_memory and self.diagnosis)
+
+    @property
     def is_a_failed_check(self) -> bool:
         return self.check is not None and self.status is Status.FAIL
 
@@ -96,9 +103,12 @@ class Problem:
             yield story.rate_row(self.check)
             yield from story.known_rows(self.check)
             yield from (Passage("Request", text) for text in wording.blamed_requests(self.process, self.check))
+        if self._has_no_cause:
+            yield Passage("Why", self.diagnosis or "")
         if self.finding:
-            yield Passage("Why", wording.finding_sentence(self.finding), self.finding.source_line)
-        elif self.diagnosis:
+            label = "Where" if self._has_no_cause else "Why"
+            yield Passage(label, wording.finding_sentence(self.finding), self.finding.source_line)
+        elif self.diagnosis and not self._has_no_cause:
             yield Passage("Diagnosis", self.diagnosis)
         if self.was:
             yield Passage("Before", self.was)
@@ -115,7 +125,7 @@ class Problem:
             yield Passage("Check", self.title + "." + f" {self.message}" * (not is_told))
             if text := traffic.by_other_measures(self.workload, self.process, self.check):
                 yield Passage("Load", text)
-        if self.diagnosis and self.finding:
+        if self.diagnosis and self.finding and not self._has_no_cause:
             yield Passage("Diagnosis", self.diagnosis)
         if self.change:
             yield Passage("History", self.change.message)

@@ -23,7 +23,7 @@ function reply(question, handle) {
 // `handle` gets each new question to this process, and returns the answer.
 exports.serve = (handle) => {
   let latest = null;
-  setInterval(() => {
+  exports.timer = setInterval(() => {
     try {
       const text = readlinkSync(`${__dirname}/question`);
       if (text === latest) return;

@@ -24,7 +24,7 @@ def serve(folder: str, handle: Handler) -> None:
 
     def begin() -> None:
         try:  # noqa: SIM105
-            start_new_thread(_answer, (folder, handle))
+            start_new_thread(answer_while, (lambda: os.path.exists(folder), folder, handle))
         except RuntimeError:  # at the limit of threads, or while the interpreter ends
             pass
 
@@ -48,12 +48,12 @@ def stem(folder: str) -> str:
     return os.path.join(folder, "answers", f"{os.getpid()}-{os.getpid()}")
 
 
-def _answer(folder: str, handle: Handler) -> None:
+def answer_while(goes_on: Callable[[], bool], folder: str, handle: Handler) -> None:
     import _signal  # type: ignore[import-not-found]
 
     _signal.pthread_sigmask(_signal.SIG_BLOCK, range(1, 32))
     latest = None
-    while os.path.exists(folder):
+    while goes_on():
         sleep(_POLL_S)
         try:
             text = os.readlink(os.path.join(folder, "question"))

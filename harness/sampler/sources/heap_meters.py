@@ -16,7 +16,7 @@ from harness.sampler.sources.releases import Releases
 from harness.text.units import format_size
 
 # Before a heap has been collected once. Trials gave 0.6 s a GB for a JVM, and 1.5 s for Node.
-_PAUSE_S_PER_BYTE = 1.5e-9
+PAUSE_S_PER_BYTE = 1.5e-9
 _ANSWER_S, _POLL_S = 1.0, 0.01
 _MOST_MISSED = 5  # questions in a row, after which a process's last answer no longer stands for it
 _RANGE = re.compile(r"\[0x(\w+),(?: ?0x\w+,)? ?0x(\w+)[\])]")
@@ -92,8 +92,8 @@ class JvmMeter:
 
     def _measure(self, collect: bool) -> HeapReading | Unseen:
         layout = self._jvm.command("GC.heap_info")
-        size = _tenured_bytes(layout)
-        if collect and self._last_pause_s + max(size - self._last_live, 0) * _PAUSE_S_PER_BYTE > self._longest_pause_s:
+        size = tenured_bytes(layout)
+        if collect and self._last_pause_s + max(size - self._last_live, 0) * PAUSE_S_PER_BYTE > self._longest_pause_s:
             return _too_large(size)
         if self._code is None:
             if dumps := re.search(r"-XX:\+HeapDump(Before|After)FullGC", self._jvm.command("VM.flags")):
@@ -124,7 +124,7 @@ def _generated_code(smaps: bytes) -> _Ranges:
     return [(int(start, 16), int(end, 16)) for start, end in found]
 
 
-def _tenured_bytes(layout: str) -> float:
+def tenured_bytes(layout: str) -> float:
     """Most of what is young is garbage, which takes no time to collect."""
     used = _total(_USED.findall(layout) or _USED_BY_SHENANDOAH.findall(layout))
     eden = sum(int(kib) * 1024 * int(percent) / 100 for kib, percent in _EDEN.findall(layout))
@@ -162,7 +162,7 @@ class HookMeter:
                 pids=list(pids),
                 collect=collect,
                 longest_pause_s=self._longest_pause_s,
-                pause_s_per_byte=_PAUSE_S_PER_BYTE,
+                pause_s_per_byte=PAUSE_S_PER_BYTE,
             )
         self._first_asked = {pid: self._first_asked.get(pid, box.number) for pid in pids}
         waiting, deadline = set(pids), time.monotonic() + _ANSWER_S

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from harness.meter.live.reader import NoFigure, count_blocks
 from harness.meter.live.tree import TreeReader, as_json
 from harness.meter.machine import machine_facts
 from harness.meter.proc_tree import ProcTree
@@ -110,6 +111,8 @@ class _Agent:
             _in_thread(_probe, order)
         elif "heaps" in order:
             _in_thread(_read_heaps, order)
+        elif "blocks" in order:
+            _in_thread(_count_blocks, order)
         elif "collect" in order and self._scratch:
             _in_thread(_send_artifacts, self._scratch / "artifacts")
 
@@ -135,6 +138,11 @@ def _probe(order: Message) -> None:
 def _read_heaps(order: Message) -> None:
     figures, cpu_s = _readers.setdefault(order["name"], TreeReader()).read(order["heaps"])
     _send({"id": order["id"], "figures": as_json(figures), "cpu_s": cpu_s})
+
+
+def _count_blocks(order: Message) -> None:
+    count = count_blocks(order["blocks"])
+    _send({"id": order["id"], **({"why": count.why} if isinstance(count, NoFigure) else {"count": [*count.items()]})})
 
 
 def _send_artifacts(folder: Path) -> None:

@@ -8,10 +8,13 @@ import shlex
 import subprocess
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+from harness.meter.live.blocks import Block
+from harness.meter.live.figures import Lack, NoFigure
 from harness.meter.live.tree import Figures, from_json
 from harness.model.record import Machine
 from harness.sampler.relayed_meter import RelayedMeter
@@ -123,6 +126,13 @@ class Link:
         """Of the members of the process with this name, as `TreeReader.read` gives them. It blocks."""
         answer = self._ask({"heaps": list(pids), "name": name})
         return from_json(answer.get("figures", [])), answer.get("cpu_s", 0)
+
+    def count_blocks(self, pid: int) -> Counter[Block] | NoFigure:
+        """It blocks."""
+        answer = self._ask({"blocks": pid})
+        if "count" not in answer:
+            return NoFigure(answer.get("why") or answer["loss"], Lack.UNKNOWN)
+        return Counter({tuple(block): number for block, number in answer["count"]})
 
     def _ask(self, question: Message) -> Message:
         answers: queue.SimpleQueue[Message] = queue.SimpleQueue()

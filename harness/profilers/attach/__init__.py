@@ -1,0 +1,1 @@
+"""What `--inject` does to a process that is already running."""
