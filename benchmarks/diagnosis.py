@@ -1,25 +1,32 @@
 """Where `harness run --diagnose` ranks the culprit of each leak, beside memray's and memlab's own reports.
 
 Usage: python benchmarks/diagnosis.py [--seconds 25] [--at-once 6] [--no-peers] [NAME...]
+       python benchmarks/diagnosis.py --attach | --survive 200 [NAME...]
 
 A finding is right if it names the holder, the guilty package or the guilty line, as programs.py gives them.
+A first finding is wrong if it names another cause.
 Each program runs live. One that the verdict does not catch in so short a run is run again with a `peak` that it
-must exceed, and marked with a star. The runs stay under build/diagnosis/.
+must exceed, and marked with a star. The runs stay under build/diagnosis/. attaching.py has the other two uses.
 """
 
 import argparse
+import json
 import os
 import re
 import subprocess
 import sys
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import median
 
+import attaching
 import memray
-from programs import BUILD, Program, chosen, collected, memlab, others, run
+from programs import BUILD, Program, chosen, collected, memlab, misleading, others, run
 
+CAUSES = ("holder", "class", "stack", "allocator", "blocks")
 SNAPSHOTS = """
 (function snapshot(number) {
   setTimeout(() => {
@@ -72,15 +79,16 @@ def memlabs_rank(program: Program, folder: Path, seconds: int) -> int | None:
     return next((rank for rank, trace in enumerate(traces, 1) if re.search(program.in_memlab, trace)), None)
 
 
-def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, dict[str, int | None]]:
-    """A row of the table, and the ranks of the tools that apply."""
+def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, dict]:
+    """A row of the table, and the ranks of the tools that apply, with the time from the verdict to the end."""
     program, workload = job
     folder, star = BUILD / "diagnosis" / program.name, ""
-    process = run(workload, folder, "--diagnose")
+    began, process = time.monotonic(), run(workload, folder, "--diagnose")
     subject = next(each for each in (*workload.get("servers", ()), *workload["clients"]) if each["name"] == "program")
     if not process["diagnosis"] and program.resource == "memory":
         subject["checks"], star = {"memory": {"peak": "1KB"}}, "*"
-        process = run(workload, folder, "--diagnose")
+        began, process = time.monotonic(), run(workload, folder, "--diagnose")
+    after_s = time.monotonic() - began - json.loads((folder / "run/result.json").read_text())["duration_s"]
     resources = ("memory", "heap") if program.resource == "memory" else (program.resource,)
     findings = [finding for finding in process["findings"] if finding["resource"] in resources]
     ranks = {"harness": rank_of(program, [f"{each['message']} {each['source_line']}" for each in findings])}
@@ -91,7 +99,12 @@ def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, 
             ranks["memlab"] = memlabs_rank(program, folder, options.seconds)
     peer = next((f"{tool} {rank or 'none'}" for tool, rank in ranks.items() if tool != "harness"), "")
     first = findings[0]["message"] if findings else f"none; the verdict was {process['status']}"
-    return f"{program.name + star:26}{ranks['harness'] or '-':>4}  {peer:13}{first}", ranks
+    is_wrong = bool(findings) and findings[0]["kind"] in CAUSES and ranks["harness"] != 1
+    rank = f"{'wrong ' * is_wrong}{ranks['harness'] or '-'}"
+    return f"{program.name + star:26}{rank:>8}{after_s:6.0f} s  {peer:13}{first}", ranks | {
+        "wrong": is_wrong,
+        "s": after_s,
+    }
 
 
 def main() -> None:
@@ -100,12 +113,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=25)
     parser.add_argument("--at-once", type=int, default=6)
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--attach", action="store_true")
+    parser.add_argument("--survive", type=int, metavar="TIMES")
     options = parser.parse_args()
-    programs = chosen([*others(), *collected()], options.names)
+    if options.attach or options.survive:
+        return attaching.main(options)
+    programs = chosen([*others(), *collected(), *misleading()], options.names)
     if not options.no_peers and any(program.runtime == "node" for program in programs):
         memlab()
     scores = []
-    print(f"{'program':26}{'rank':>4}  {'peer':13}first finding")
+    print(f"{'program':26}{'rank':>8}{'took':>8}  {'peer':13}first finding")
     with ThreadPoolExecutor(options.at_once) as pool:
         jobs = [(program, program.workload(True, options.seconds)) for program in programs]
         for row, ranks in pool.map(partial(score, options), jobs):
@@ -115,6 +132,9 @@ def main() -> None:
         ranks = [each[tool] for each in scores if tool in each]
         in_three = sum(rank <= 3 for rank in ranks if rank)
         print(f"{tool}: of {len(ranks)} leaks, {ranks.count(1)} first and {in_three} in the first three")
+    print(f"wrong first findings: {sum(each['wrong'] for each in scores)}; the target is none")
+    times = [each["s"] for each in scores]
+    print(f"from the verdict to the end: a median of {median(times):.0f} s; {sum(s <= 60 for s in times)} within 60 s")
 
 
 if __name__ == "__main__":

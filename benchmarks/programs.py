@@ -13,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("BENCHMARK_BUILD", HERE.parent / "build"))
 TWINS, SERVERS, LEAKS = HERE / "twins", HERE / "servers", HERE / "leaks"
+WHY = TWINS / "why"
 TOMCAT = Path(os.environ.get("CATALINA_HOME", "/usr/share/tomcat10"))
 PORT = "${{ ports.web }}"
 
@@ -210,6 +211,65 @@ def _redis(leaks: bool, seconds: int) -> dict:
         "servers": [{"name": "program", "command": command, "ready": {"tcp": PORT}}],
         "clients": [{"name": "load", "command": load, "checks": "off"}],
     }
+
+
+def _cancelled(leaks: bool, seconds: int) -> dict:
+    url = f"http://127.0.0.1:{PORT}/"
+    impatient = {"url": url, "rate": "20/s", "timeout": "30ms", "max_failed": "100%"}
+    server = {
+        "name": "program",
+        "command": [sys.executable, str(WHY / "cancel_server.py"), PORT],
+        "ready": {"tcp": PORT},
+    }
+    clients = [{"name": "patient", "http": {"url": url, "rate": "40/s"}}, {"name": "impatient", "http": impatient}]
+    return {"duration": f"{seconds}s", "servers": [server], "clients": clients}
+
+
+def _endless(words: Callable[[], list], leaks: bool, seconds: int) -> dict:
+    return {"duration": f"{seconds}s", "servers": _alone(*words(), cwd=str(WHY))["clients"]}
+
+
+def _redeploy() -> list:
+    plugin = ["javac", "-d", "plugin", WHY / "plugin/Plugin.java"]
+    folder = built("redeploy", ["javac", "-d", ".", WHY / "Redeploy.java"], plugin)
+    return ["java", "-cp", folder, "Redeploy", f"{folder}/plugin/"]
+
+
+def misleading() -> list[Program]:
+    """Leaks that are easy to blame on the wrong thing. TORCH_PYTHON names a Python that has PyTorch."""
+    torch = os.environ.get("TORCH_PYTHON", "a Python with PyTorch")
+    unjoined = ["cc", "-g", "-pthread", "-o", "unjoined", WHY / "unjoined.c"]
+    kinds = {
+        "imported": "store.SESSIONS",
+        "tasks": "await_reply()",
+        "timers": "timer for expire()",
+        "atexit": "atexit.register",
+        "lru": "bound of 100,000",
+        "deque": "bound of 50,000",
+        "beside": "kinds.ROWS",
+        "decoy": "LEAK: allocated here",
+    }
+    ruby = "kept = []; loop { kept << 'x' * 4000; 5.times { 'y' * 300 }; sleep 0.01 }"
+    perl = "while (1) { push @kept, 'x' x 4000; select(undef, undef, undef, 0.01) }"
+    endless = [
+        ("cycles", "python", lambda: [sys.executable, "aged_cycles.py"], "Reference cycles", ""),
+        ("loaders", "jvm", _redeploy, "Class loaders pile up", ""),
+        ("autograd", "python", lambda: [torch, "running_mean.py"], "graph: running_mean.MODEL.running", torch),
+        ("unjoined", "native", lambda: [built("unjoined", unjoined) / "unjoined"], "in start_job", ""),
+        ("ruby", "other", lambda: ["ruby", "-e", ruby], "blocks of about 4.0", "ruby"),
+        ("perl", "other", lambda: ["perl", "-e", perl], "blocks of about 4.0", "perl"),
+        *(
+            (kind, "python", lambda kind=kind: [sys.executable, "kinds.py", kind], text, "")
+            for kind, text in kinds.items()
+        ),
+    ]
+    return [
+        Program("why-cancelled", "python", _cancelled, ("cancel_server.STATES",)),
+        *(
+            Program(f"why-{name}", runtime, partial(_endless, words), (culprit,), needs=needs)
+            for name, runtime, words, culprit, needs in endless
+        ),
+    ]
 
 
 def others() -> list[Program]:

@@ -16,10 +16,10 @@ from harness.meter.live.rights import why_refused
 _LONGEST_S = 30.0
 
 
-def enter(runtime: str, pid: int, argument: str) -> float:
+def enter(part: str, pid: int, argument: str) -> float:
     """Returns for how long it stood still. Raises Declined."""
     helper = subprocess.Popen(
-        [sys.executable, "-m", f"{__package__}.into_{runtime}", str(pid), argument],
+        [sys.executable, "-m", f"{__package__}.into_{part}", str(pid), argument],
         cwd=Path(__file__).parents[3],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

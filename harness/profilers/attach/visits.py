@@ -32,7 +32,8 @@ _MOST_PROCESSES = 2
 _ARRIVING_S, _LEAVING_S, _SPARE_S = 10.0, 10.0, 300.0
 _SHARE_OF_THE_ROOM = 0.8
 _FORK_S_PER_BYTE, _WALK_BYTES_PER_OBJECT = 3e-11, 200
-_SNAPSHOT_S_PER_BYTE, _SNAPSHOT_BYTES_PER_BYTE = 2e-7, 20
+_SNAPSHOT_S_PER_BYTE, _SNAPSHOT_BYTES_PER_BYTE = 1e-7, 20
+_SNAPSHOT_COLLECTIONS = 40  # a snapshot takes about as long as so many
 _DUMP_S_PER_BYTE, _DUMP_BYTES_PER_BYTE, _RECORDER_BYTES = 1e-8, 6, 100e6  # three dumps, perhaps in a tmpfs
 
 
@@ -138,9 +139,9 @@ class NodeVisit(_Visit, V8):
     runtime = Runtime.NODE
     notice = (
         "SIGUSR1 opens its inspector on loopback for a moment, as it says on its standard error. It then samples "
-        "allocations, and stops for nine collections and three heap snapshots"
+        "allocations, and stops for nine collections and three heap snapshots. At last a thread gives their memory back"
     )
-    _moments = 9
+    _moments, _kept = 9, ""
 
     def _script(self, pid: int, folder: str, longest_s: float) -> str:
         self._mailbox.copy(_INJECTED / "visit.cjs", "visit.cjs")
@@ -148,9 +149,19 @@ class NodeVisit(_Visit, V8):
         script.chmod(0o644)
         return f"{folder}/{script.name}"
 
+    def observe(self, window: Window) -> None:
+        super().observe(window)
+        for pid in self._entered:
+            try:
+                window.pauses.append(enter("malloc", pid, "-"))
+            except Declined as declined:
+                self._kept = f"What the snapshots took is free again but stays resident, because {declined.figure.why}."
+
     def collect(self) -> Capture:
         capture = super().collect()
-        return replace(capture, remarks=[*capture.remarks, "A function that V8 has inlined goes by its caller."])
+        return replace(
+            capture, remarks=[*capture.remarks, "A function that V8 has inlined goes by its caller.", self._kept]
+        )
 
     def _limits(self, window: Window) -> dict[str, float]:
         limits = {
@@ -158,11 +169,17 @@ class NodeVisit(_Visit, V8):
             "more free memory": min(map(room_for, self._entered)) / _SNAPSHOT_BYTES_PER_BYTE,
             "": super()._limits(window)["largest"],
         }
-        if max(window.pauses) > self._longest_pause_s:
+        if max(window.pauses) > self._longest_pause_s or any(self._mailbox.answers_folder.glob("*.declined")):
             limits["a longer --max-pause"] = 0
         need = min(limits, key=limits.__getitem__)
         self._why_no_snapshot = f"that needs {need}" if need else self._why_no_snapshot
-        return {"largest": limits[need], "largest_collected": self._longest_pause_s / PAUSE_S_PER_BYTE}
+        # Its first collection shows how dense its heap is, and how busy the machine.
+        longest_s = self._longest_pause_s / _SNAPSHOT_COLLECTIONS if len(window.pauses) == len(self._entered) else 1e9
+        return {
+            "largest": limits[need],
+            "largest_collected": self._longest_pause_s / PAUSE_S_PER_BYTE,
+            "longest_collection_s": longest_s,
+        }
 
 
 class JvmVisit(JvmHeap):

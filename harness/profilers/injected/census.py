@@ -54,11 +54,14 @@ def answerer(folder: str) -> Any:
             _start_tracing()
             return {}
         path = os.fsencode(f"{mailbox.stem(folder)}.{question['number']}.census")
-        python, origins = mailbox.describe_python(cwd), _origins if _UNTRACED else None
-        pause_s = 0.0
+        python, pause_s = mailbox.describe_python(cwd), 0.0
+
+        def census() -> dict[str, Any]:
+            return _census(graph.Walk(tensors.Tensors, _origins if _UNTRACED else None), python)
+
         for _ in range(_TRIES):
-            pid, paused_s = _copy(libc, lambda: _census(graph.Walk(tensors.Tensors, origins), python), path, question)
-            pause_s, origins = max(pause_s, paused_s), None
+            pid, paused_s = _copy(libc, census, path, question)
+            pause_s = max(pause_s, paused_s)
             if pid < 0 or _has_ended_by_itself(pid):
                 break
         return {"pause_s": pause_s}

@@ -86,11 +86,12 @@ function look(question) {
   }
   const began = process.uptime();
   mailbox.collect();
+  const isSlow = process.uptime() - began > question.longest_collection_s;
   const { used_heap_size: used, external_memory: external = 0 } = v8.getHeapStatistics();
   const stacks = flatten(call('HeapProfiler.getSamplingProfile').profile.head, [], []);
   const point = { time: Date.now() / 1000, live: used + external, stacks };
   appendFileSync(`${mailbox.stem()}.points`, `${JSON.stringify(point)}\n`);
-  if (question.snapshot && used > question.largest) writeFileSync(`${mailbox.stem()}.declined`, String(used));
+  if (question.snapshot && (isSlow || used > question.largest)) writeFileSync(`${mailbox.stem()}.declined`, String(used));
   else if (question.snapshot) snapshot(`${mailbox.stem()}.${question.number}.heapsnapshot`);
   return { pause_s: process.uptime() - began };
 }
