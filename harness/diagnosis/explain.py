@@ -1,7 +1,7 @@
 """From all that was seen of one server or client to its findings, and to a word on how much they explain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from harness.analyzer.growth.sentences import MAY_BE_A_CACHE
@@ -31,8 +31,14 @@ def explain(process: ProcessResult, seen: Observations) -> Explanation:
     findings, profiler = list(process.findings), next(iter(seen.captures))
     sentences, explained, outside, folded, is_told = [], None, [], "", True
     if "memory" in seen.resources:
-        memory = MemoryFindings(process, seen, [each for each in profiles if each.resource == "memory"], owners)
-        findings = _in_place_of("memory", findings, [_cleaned(each) for each in memory.findings])
+        of_memory = [each for each in profiles if each.resource == "memory"]
+        memory = MemoryFindings(process, seen, of_memory, owners)
+        found = memory.findings
+        if not memory.is_told and seen.pace.heap_rate:  # what explains little of its memory may explain its live heap
+            pace = replace(seen.pace, resource="heap", rate=seen.pace.heap_rate)
+            heap = MemoryFindings(process, replace(seen, pace=pace), of_memory, owners)
+            found = [*found, *(heap.findings if heap.is_told else ())]
+        findings = _in_place_of("memory", findings, [_cleaned(each) for each in found])
         sentences, explained, outside = [memory.summary(profiler)], memory.explained, memory.outside
         folded, is_told = memory.folded(), memory.is_told
     for resource in sorted(seen.resources - {"memory"}):
@@ -46,14 +52,19 @@ def explain(process: ProcessResult, seen: Observations) -> Explanation:
             sentences.append(f"From outside, in the run that was judged: {from_outside[0].message}")
     message = " ".join(sentences) or f"It was run again under {profiler}."
     diagnosis = Diagnosis(
-        profiler=profiler, message=message, explained=explained, outside=outside, found_no_cause=not is_told
+        profiler=profiler,
+        message=message,
+        explained=explained,
+        outside=outside,
+        resource=seen.pace.resource if "memory" in seen.resources else None,
+        found_no_cause=not is_told,
     )
     return Explanation(findings, diagnosis, folded, [_without_a_guess(each, findings, seen) for each in process.checks])
 
 
 def _without_a_guess(check: CheckResult, findings: Sequence[Finding], seen: Observations) -> CheckResult:
     """Once the cause is known, it tells whether that is a cache."""
-    first = next((each for each in findings if each.resource in ("memory", "heap")), None)
+    first = next((each for each in findings if each.resource == check.resource), None)
     is_known = first and (
         first.classic or (first.kind == "holder" and all(each.has_bounds for each in seen.captures.values()))
     )

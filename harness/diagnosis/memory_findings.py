@@ -62,7 +62,7 @@ class MemoryFindings:
         self._holders = [holder for capture in seen.captures.values() for holder in capture.holders or ()]
         self._in_holders = sum(each.size for each in self._holders if each.keeping not in _BY_TYPE)
         self._measure()
-        self._is_rising, self._was_freed = True, False
+        self._is_rising, self._was_freed, self._live_grows = True, False, "heap" in self._failed
         self._stacks = allocation_findings([each for each, _ in self._suspects], rising=True, grew=self._grew)
         causes = self._causes() or self._without_a_trend()
         self.is_told = bool(causes)
@@ -208,10 +208,10 @@ class MemoryFindings:
             return None
         # A few blocks that leak can pin many pages. Where live bytes grew, by any witness, the allocator is no cause.
         kept = sum(each.size for each in self._holders if each.kept_pace and each.keeping is not Keeping.CYCLE)
-        has_grown = live > max(_LEVEL_SHARE * rose, _LEVEL_BYTES) or kept > max(
+        self._live_grows = live > max(_LEVEL_SHARE * rose, _LEVEL_BYTES) or kept > max(
             _LEVEL_SHARE * self._whole, _LEVEL_BYTES
         )
-        if has_grown or rose < max(_PLAIN_RISE_BYTES, self._pace.least_share * self._expected):
+        if self._live_grows or rose < max(_PLAIN_RISE_BYTES, self._pace.least_share * self._expected):
             return None
         self._came_back, is_python = True, any(profile.interpreter for profile in self._profiles)
         message = (
@@ -263,7 +263,7 @@ class MemoryFindings:
             f"{kind} ({f'the largest gained {format_size(max(sizes))}' if sizes else 'none kept rising'})"
             for kind, sizes in kinds.items()
         ]
-        parts += ["the allocator (the live heap grows)"] * ("heap" in self._failed and not self._is_collected)
+        parts += ["the allocator (the live heap grows)"] * (self._live_grows and not self._is_collected)
         advice = " Look at native code: a library or an addon." * (self._is_collected and "heap" not in self._failed)
         return f"Ruled out: {listing(parts)}.{advice}" if parts else advice.strip()
 

@@ -7,6 +7,7 @@ import numpy as np
 from harness.model.recording import Recording
 from harness.model.result import ProcessResult
 from harness.model.status import Status
+from harness.model.verdict import CheckResult
 from harness.text.units import Axis, format_rate, format_span
 
 _LEAST_BY_WORK = 0.25
@@ -19,6 +20,7 @@ class Pace:
     rate: float = 0  # bytes for each unit; 0 where no check on growth failed
     per: Axis = "second"
     retention: tuple[float, float] | None = None  # what its allocators gained after warm-up, and what was live of that
+    heap_rate: float = 0  # where its live heap failed too, and grew more slowly
     slowdown: int = 1  # of the profilers, at worst
     done: list[tuple[float, float]] = field(default_factory=list)  # under them: the time, and the units so far
 
@@ -67,9 +69,14 @@ def pace_of(process: ProcessResult, recording: Recording, warmup_s: float, *, is
         return Pace("heap" if any(each.resource == "heap" for each in failed) else "memory", retention=retention)
     heap_first = is_collected or bool(retention and retention[0])
     check = max(growing, key=lambda each: (heap_first and each.resource == "heap", each.rate_per_second or 0))
+    per = next(per for per, rate in _rates(check).items() if rate or per == "second")
+    heap_rates = [_rates(each)[per] for each in growing if each.resource == "heap" != check.resource]
+    return Pace(check.resource, _rates(check)[per], per, retention, max(heap_rates, default=0))
+
+
+def _rates(check: CheckResult) -> dict[Axis, float]:
     rates: dict[Axis, float | None] = {"request": check.rate_per_request, "round": check.rate_per_round}
-    per: Axis = next((per for per, rate in rates.items() if rate), "second")
-    return Pace(check.resource, max(rates.get(per) or check.rate_per_second or 0, 0), per, retention)
+    return {per: max(rate or 0, 0) for per, rate in (rates | {"second": check.rate_per_second}).items()}
 
 
 def gain_after(recording: Recording, key: str, warmup_s: float) -> float:

@@ -37,6 +37,7 @@ class Diagnosis(Frozen):
     profiler: str | None = None
     message: str  # what share of the growth the stacks explain, or why there are none and what to do
     explained: float | None = None  # that share, from 0 to 1
+    resource: str | None = None  # whose growth the message is about: memory or heap
     found_no_cause: bool = False  # so that the findings say only where it grew
     longest_pause_s: float | None = None  # of a process that was running already
     stacks: str | None = None  # a file of folded stacks in the run's folder ("outer;inner BYTES"), for a flame graph

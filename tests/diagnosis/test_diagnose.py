@@ -239,11 +239,24 @@ def test_a_missing_profiler_says_what_to_install(tmp_path, monkeypatch):
     assert f"{sys.executable} -m pip install 'memray>=1.15,<2'" in run.output
 
 
-def test_another_languages_interpreter_is_not_blamed_for_its_script(tmp_path):
-    leak = 'for (1 .. 1000) { push @kept, "x" x 200_000; select undef, undef, undef, 0.03 }'
-    run = diagnose(tmp_path, workload([require("perl"), "-e", leak], "servers", "1s"))
-    assert "cannot look into the code that this interpreter runs" in run.output
-    assert (run.code, "again under" in run.output) == (1, False)
+def test_another_languages_blocks_are_counted_and_its_interpreter_is_not_blamed(tmp_path):
+    leak = 'for (1 .. 9000) { push @kept, "x" x 20_000; select undef, undef, undef, 0.003 }'
+    run = diagnose(tmp_path, workload([require("perl"), "-e", leak], "servers", "2s"))
+    assert (run.code, first(run)["kind"], first(run)["type"]) == (1, "blocks", "blocks of about 20 KB")
+
+
+@pytest.mark.slow
+def test_the_card_says_that_we_could_not_tell_and_then_where_it_grew(tmp_path):
+    checks = {**CHECKS, "memory": {"growth": "1KB/s"}}
+    run = diagnose(
+        tmp_path, workload(["${{ python }}", str(WHY / "kinds.py"), "unseen"], "servers", "12s", checks=checks)
+    )
+    assert "  Why: We could not tell why." in run.output and "Ruled out: every holder" in run.output
+    assert first(run)["kind"] == "memory" and f"  Where: {first(run)['message']}" in run.output
+    assert [each["where"] for each in run.process()["findings"] if each["resource"] == "heap"][:1] in (
+        [],
+        ["kinds.SEEN"],
+    )
 
 
 def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):

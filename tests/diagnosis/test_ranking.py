@@ -96,7 +96,7 @@ def test_a_leak_that_is_freed_before_the_profile_ends_is_found():
 
 
 def test_a_flat_heap_in_rising_memory_is_the_allocators_doing():
-    explanation = explained({"pins": 0.5 * MB * RAMP}, grew=20 * MB, live=0.5 * MB)
+    explanation = explained({"pins": 0.3 * MB * RAMP}, grew=20 * MB, live=0.3 * MB)
     assert places(explanation) == ["the allocator", "pins"]
 
 
@@ -248,6 +248,20 @@ def test_the_allocator_is_not_blamed_where_the_verdict_says_that_the_live_heap_g
     checks = [failed("memory"), failed("heap", is_echo=True)]
     told = explained({"pins": 0.5 * MB * RAMP}, grew=20 * MB, live=0.5 * MB, checks=checks)
     assert told.findings == [OUTSIDE] and "the allocator (the live heap grows)" in told.diagnosis.message
+
+
+@pytest.mark.parametrize(("live", "kept"), [(1.6 * MB, []), (0, [Holder("tune.RESULTS", "list", 1.6 * MB, 300)])])
+def test_the_allocator_is_not_blamed_where_live_bytes_grew_though_their_check_passed(live, kept):
+    told = explained({}, grew=20 * MB, holders=kept, pace=Pace(retention=(20 * MB, live)))
+    assert told.findings == [OUTSIDE] and told.diagnosis.found_no_cause
+    assert "the allocator (the live heap grows)" in told.diagnosis.message
+
+
+def test_what_explains_only_the_live_heap_is_the_cause_of_that_alone():
+    pace, holder = Pace("memory", MB, heap_rate=20_000, slowdown=10), Holder("main.SEEN", "list", 400_000, 2000)
+    told = explained({}, grew=20 * MB, holders=[holder], pace=pace, checks=[failed("memory"), failed("heap")])
+    assert [(each.resource, each.where) for each in told.findings] == [("memory", OUTSIDE.where), ("heap", "main.SEEN")]
+    assert (told.diagnosis.resource, told.diagnosis.found_no_cause) == ("memory", True)
 
 
 def test_the_allocator_is_not_blamed_for_what_only_the_profiler_made_it_keep():

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.targets.hosts import bundle, link
+from tests.support import cli
 from tests.support.cli import HARNESS, LOOSE, PATIENCE_S, Run, is_alive, python, start, wait_for, write_scenario
 from tests.support.hosts import in_namespaces, oldest_python, running
 from tests.support.observing import observe
@@ -54,6 +55,16 @@ def test_a_leak_on_a_host_fails_by_the_round_and_says_what_grew(ssh, tmp_path):
     assert done.process()["findings"]
     version = subprocess.run([oldest_python(), "-V"], capture_output=True, text=True).stdout.split()[1]
     assert (done.process()["host"], done.process()["machine"]["python"]) == ("node1", version)
+
+
+@pytest.mark.slow
+def test_the_blocks_of_a_leak_on_a_host_are_counted(ssh, tmp_path):
+    code = "kept = []\nwhile len(kept) < 9000:\n    kept.append(b'x' * (20_000 + len(kept) % 2)); time.sleep(0.005)"
+    server = on("node1", code, checks={"warmup": "0.3s", "memory": {"peak": "1MB", "growth": "off"}})
+
+    done = cli.run(tmp_path, {"servers": [server], "duration": "4s"}, options=["--diagnose"])
+
+    assert [done.process()["findings"][0][key] for key in ("kind", "type")] == ["blocks", "bytes"], done.output
 
 
 def test_a_host_gets_the_scratch_folder_and_gives_back_its_artifacts(ssh, tmp_path, monkeypatch):

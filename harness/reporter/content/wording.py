@@ -105,7 +105,8 @@ def heap_first(checks: list[CheckResult]) -> list[CheckResult]:
 
 def diagnosis_beside(process: ProcessResult, check: CheckResult) -> str | None:
     failed = {each.resource for each in process.told_checks if each.status is Status.FAIL}
-    is_first = check.resource == next((resource for resource in DIAGNOSED if resource in failed), None)
+    order = (process.diagnosis and process.diagnosis.resource, *DIAGNOSED)
+    is_first = check.resource == next((resource for resource in order if resource in failed), None)
     return process.diagnosis.message if process.diagnosis and is_first else None
 
 
