@@ -20,7 +20,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import psutil
-from programs import BUILD, PORT, TWINS, Program, built, chosen, collected, others
+from programs import BUILD, PORT, SERVERS, TWINS, Program, built, chosen, collected, others
 
 from harness.model.checks import Checks
 from harness.model.places import RunningProcess
@@ -34,7 +34,11 @@ from harness.runtimes.detect import runtime_of
 
 def _orders(leaks: bool, seconds: int) -> dict:
     folder = built("orders", ["c++", "-O2", "-s", "-pthread", "-o", "orders", TWINS / "orders.cpp"])
-    return {"clients": [{"command": [str(folder / "orders"), "class" if leaks else "healthy"]}]}
+    return {"clients": [{"command": [str(folder / "orders"), *(["class"] if leaks else ["healthy", "6000"])]}]}
+
+
+def _ledger(leaks: bool, seconds: int) -> dict:
+    return {"servers": [{"command": [sys.executable, str(SERVERS / "ledger.py"), PORT]}]}
 
 
 class Load(threading.Thread):
@@ -115,7 +119,9 @@ def survive(program: Program, times: int) -> str:
                 # A look is given up once its time is over, so this one has more than its moments need.
                 window = Window(60, 60, lambda: [process.pid], {}, nullcontext, on_malloc=lambda: [process.pid])
                 window.gap_s = lambda count: 0.5 / count
-                (profiler := kind(case, Path(folder, "own"))).observe(window)
+                profiler = kind(case, Path(folder, "own"))
+                profiler._is_clear, profiler._snapshots = lambda _: False, lambda _: []  # what it saw is not analysed
+                profiler.observe(window)
                 pauses += window.pauses
                 kinds = ("*.census", "*.heapsnapshot", "*.hprof")
                 taken = sum(len(list(Path(folder).glob(f"own/answers/{each}"))) for each in kinds)
@@ -130,9 +136,14 @@ def survive(program: Program, times: int) -> str:
 
 
 def main(options: argparse.Namespace) -> None:
+    known = {each.name: each for each in (*others(), *collected())}
+    python = Program("python-threads", "python", _ledger, ()) if options.survive else known["fastapi-dict"]
     programs = [
-        each for each in (*others(), *collected()) if each.name in ("fastapi-dict", "node-express", "jvm-server")
+        python,
+        known["node-express"],
+        known["jvm-server"],
+        Program("c++", "native", _orders, ("shop::Receipt",)),
     ]
-    for program in chosen([*programs, Program("c++", "native", _orders, ("shop::Receipt",))], options.names):
+    for program in chosen(programs, options.names):
         outcome = survive(program, options.survive) if options.survive else attach(program, options.seconds)
         print(f"{program.name}: {outcome}", flush=True)

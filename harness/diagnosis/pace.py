@@ -76,7 +76,8 @@ def pace_of(process: ProcessResult, recording: Recording, warmup_s: float, *, is
 
 def _rates(check: CheckResult) -> dict[Axis, float]:
     rates: dict[Axis, float | None] = {"request": check.rate_per_request, "round": check.rate_per_round}
-    return {per: max(rate or 0, 0) for per, rate in (rates | {"second": check.rate_per_second}).items()}
+    rates["second"] = check.rate_per_second
+    return {per: max(rate or 0, 0) for per, rate in rates.items()}
 
 
 def gain_after(recording: Recording, key: str, warmup_s: float) -> float:

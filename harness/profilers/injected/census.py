@@ -164,7 +164,7 @@ def _has_ended_by_itself(pid: int) -> bool:
     try:
         while not posix.waitpid(pid, _ALL_CHILDREN | os.WNOHANG)[0]:
             with open(f"/proc/{pid}/stat", "rb") as stat:
-                naps = naps + 1 if stat.read().rpartition(b") ")[2][:1] == b"S" else 0
+                naps += stat.read().rpartition(b") ")[2][:1] == b"S"
             if naps == _MOST_NAPS:
                 os.kill(pid, _SIGKILL)
                 posix.waitpid(pid, _ALL_CHILDREN)
