@@ -16,12 +16,11 @@ from harness.reporter.content.outline import Outline, Problem
 from harness.reporter.content.wording import place, processes_worst_first
 from harness.store.files import is_file_in
 from harness.store.samples import load_recording
-from harness.text.units import format_size
 
 _BYTES_READ_A_SECOND = 10**7  # cautious: what fits before a deadline
 _COLUMNS_A_PAGE = 24_000  # shared among all plots, so that a long suite's page stays small
 _MOST_FLAME_GRAPHS = 10
-_MOST_FOLDED_BYTES = 2_000_000  # each frame takes hundreds of bytes to draw
+_MOST_STACK_BYTES = 100_000_000
 
 # A `time.monotonic()`, or None. A signal may set one at any moment.
 Deadline = Callable[[], float | None]
@@ -104,19 +103,12 @@ class Gallery:
         if not process.diagnosis or not process.diagnosis.stacks or self._flame_graphs >= _MOST_FLAME_GRAPHS:
             return []
         path = self._folder / process.diagnosis.stacks
-        if not is_file_in(self._folder, path):
+        if not is_file_in(self._folder, path) or path.stat().st_size > _MOST_STACK_BYTES:
             return []
         self._flame_graphs += 1
         title = f"Growth after warm-up: {place(workload, process)}"
-        with path.open("rb") as file:
-            folded = file.read(_MOST_FOLDED_BYTES)
-        if len(folded) == _MOST_FOLDED_BYTES:
-            folded, title = (
-                folded.rpartition(b"\n")[0],
-                f"{title}, from the first {format_size(len(folded))} of its stacks",
-            )
-        text = folded.decode("utf-8", "replace")
-        return list(dict.fromkeys(flamegraph.render(text, title, whole=whole) for whole in (False, True)))
+        folded = path.read_text("utf-8", "replace")
+        return list(dict.fromkeys(flamegraph.render(folded, title, whole=whole) for whole in (False, True)))
 
 
 def columns_for(plots: int) -> int:
