@@ -7,7 +7,7 @@ _GROUPS = {
     "The load": "header method json body status expect rate hang-up keep-alive proto writes ready-timeout",
     "Reading a file": "format pattern column series time clock unit decimal",
     "Reading Prometheus": "prometheus query since",
-    "Measuring": "interval heap inject pprof",
+    "Measuring": "interval heap inject max-pause pprof",
     "Judging": "growth peak mean-max trim warmup known strict",
     "Keeping and sending": "save out history baseline shard email notify upload",
 }

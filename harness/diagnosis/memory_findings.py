@@ -264,7 +264,7 @@ class MemoryFindings:
             for kind, sizes in kinds.items()
         ]
         parts += ["the allocator (the live heap grows)"] * (self._live_grows and not self._is_collected)
-        advice = " Look at native code: a library or an addon." * (self._is_collected and "heap" not in self._failed)
+        advice = " Look at native code: a library or an addon." * self._is_native
         return f"Ruled out: {listing(parts)}.{advice}" if parts else advice.strip()
 
     def folded(self) -> str:

@@ -59,8 +59,11 @@ def pace_of(process: ProcessResult, recording: Recording, warmup_s: float, *, is
     """Of two checks, that on the heap counts, unless memory grew faster and outside the allocator."""
     failed = [check for check in process.told_checks if check.status is Status.FAIL]
     growing = [each for each in failed if each.rule == "growth" and each.resource in ("heap", "memory")]
-    if is_collected and (process.unseen_heap or "heap" not in recording.series):
-        growing = [each for each in growing if each.resource == "heap"]  # the runtime may only be enlarging its heap
+    if is_collected:  # the runtime may only be enlarging its heap, unless the memory outside that grew
+        is_seen = not process.unseen_heap and "outside_heap" in recording.series
+        outside = gain_after(recording, "outside_heap", warmup_s) if is_seen else 0
+        span_s = float(recording.position[-1]) - warmup_s
+        growing = [each for each in growing if each.resource == "heap" or outside > _rates(each)["second"] * span_s / 2]
     retention = None
     if "allocator" in recording.series:
         kept, live, memory = (gain_after(recording, key, warmup_s) for key in ("allocator", "heap", "memory"))

@@ -30,7 +30,7 @@ from harness.store.samples import load_recording
 from harness.store.snapshots import load_snapshots
 from harness.targets.scratch import Scratch, on_a_disk
 from harness.targets.waiting import Waiter, signal_name
-from harness.text.printing import printable
+from harness.text.printing import last_lines, printable
 from harness.text.units import format_latency
 
 _COLLECTED = {Runtime.JVM, Runtime.NODE, Runtime.GO}
@@ -109,6 +109,8 @@ class _Diagnosing:
                 for each in profiled:
                     if diagnosis := self._processes[each.name].diagnosis:
                         message = f"{diagnosis.message} The profiled run ended early: {record.ending_reason}"
+                        if tail := next(filter(None, (process.log_tail for process in record.processes)), None):
+                            message += f" Its last words: {last_lines(tail, 2)}"
                         self._change(each.name, diagnosis=diagnosis.replace(message=message))
 
     def _prepare(self, process: ProcessResult, stem: Path) -> ProfiledProcess:

@@ -8,7 +8,7 @@ import pytest
 from harness.analyzer.growth.sentences import MAY_BE_A_CACHE
 from harness.diagnosis.explain import explain
 from harness.diagnosis.memory_findings import Observations
-from harness.diagnosis.pace import Pace
+from harness.diagnosis.pace import Pace, pace_of
 from harness.diagnosis.schedule import schedule
 from harness.model.finding import Finding
 from harness.model.recording import Recording
@@ -262,6 +262,13 @@ def test_what_explains_only_the_live_heap_is_the_cause_of_that_alone():
     told = explained({}, grew=20 * MB, holders=[holder], pace=pace, checks=[failed("memory"), failed("heap")])
     assert [(each.resource, each.where) for each in told.findings] == [("memory", OUTSIDE.where), ("heap", "main.SEEN")]
     assert (told.diagnosis.resource, told.diagnosis.found_no_cause) == ("memory", True)
+
+
+@pytest.mark.parametrize(("outside", "rate"), [(0, 0), (20 * MB, MB)])
+def test_a_collected_heap_has_to_explain_resident_memory_only_where_that_grew_outside_it(outside, rate):
+    recording = Recording("server", 20 * RAMP, {"memory": 20 * MB * RAMP, "heap": RAMP, "outside_heap": outside * RAMP})
+    process = ProcessResult(name="server", role="server", checks=[failed("memory", rate_per_second=MB)])
+    assert pace_of(process, recording, 0, is_collected=True).rate == rate
 
 
 def test_the_allocator_is_not_blamed_for_what_only_the_profiler_made_it_keep():

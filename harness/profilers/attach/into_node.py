@@ -8,7 +8,6 @@ import re
 import signal
 import time
 from contextlib import suppress
-from ipaddress import ip_address
 
 import aiohttp
 
@@ -26,6 +25,7 @@ _DEFAULT_PORT, _LOOPBACK = 9229, ("", "localhost", "127.0.0.1", "::1")
 # libuv's uv_signal_t for SIGUSR1, from its type to its callback and its signal.
 _LISTENER = re.compile(rb"\x10\0\0\0(?=.{76}(.{8})\x0a\0\0\0)", re.DOTALL)
 _PIECE, _CLONE_NEWNET = 1 << 22, 0x40000000
+_USUALLY_OPEN_S = 3.0
 _OPENING_S, _CLOSING_S = 600.0, 20.0  # a Node that is blocked opens it late, and it has to be closed even then
 _LOAD = """(load => load('timers').setTimeout(() => {{
   try {{ if ({closes}) load('inspector').close(); load({script}); }} catch (error) {{}}
@@ -46,11 +46,14 @@ def run_in(space: AddressSpace, pid: int, script: str) -> float:
         return 0
     _check_that_it_opens(space, host, port)
     os.kill(pid, signal.SIGUSR1)
-    deadline = time.monotonic() + _OPENING_S
-    while not (opened := [each for each in _listening(pid) - before if port in (0, each[1])]):
-        if time.monotonic() > deadline:
+    began, opened = time.monotonic(), list[Address]()
+    while not opened:
+        if (waited_s := time.monotonic() - began) > _OPENING_S:
             raise Declined("it opened no inspector")
         time.sleep(0.02)
+        # The program may have set process.debugPort.
+        fresh = [each for each in _listening(pid) - before if each[0] in _LOOPBACK]
+        opened = [each for each in fresh if port in (0, each[1])] or fresh * (waited_s > _USUALLY_OPEN_S)
     asyncio.run(_evaluate(opened[0], _LOAD.format(closes="true", script=json.dumps(script))))
     deadline = time.monotonic() + _CLOSING_S
     while opened[0] in _listening(pid):
@@ -109,12 +112,12 @@ def _check_that_it_opens(space: AddressSpace, host: str, port: int) -> None:
 
 
 async def _evaluate(address: Address, expression: str) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], str(ip_address(address[0])))
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], address[0])
     base = f"http://{address_text((host, address[1]))}"
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_OPENING_S)) as session:
         async with session.get(f"{base}/json/list", allow_redirects=False) as response:
             if response.status != 200:
-                raise Declined(f"its inspector on {address_text(address)} hides its address, and stays open")
+                raise Declined(f"no inspector answered on its port {address[1]}")
             (target,) = await response.json()
         async with session.ws_connect(f"{base}/{target['id']}") as inspector:
             parameters = {"expression": expression, "includeCommandLineAPI": True, "silent": True}
