@@ -84,7 +84,9 @@ def score(options: argparse.Namespace, job: tuple[Program, dict]) -> tuple[str, 
     program, workload = job
     folder, star = BUILD / "diagnosis" / program.name, ""
     began, process = time.monotonic(), run(workload, folder, "--diagnose")
-    subject = next(each for each in (*workload.get("servers", ()), *workload["clients"]) if each["name"] == "program")
+    subject = next(
+        each for each in (*workload.get("servers", ()), *workload.get("clients", ())) if each["name"] == "program"
+    )
     if not process["diagnosis"] and program.resource == "memory":
         subject["checks"], star = {"memory": {"peak": "1KB"}}, "*"
         began, process = time.monotonic(), run(workload, folder, "--diagnose")

@@ -178,9 +178,11 @@ class MemoryFindings:
         in_stacks = self._in_stacks
         # The sizes of V8's samples are estimates, so each is taken as a share of its own kind's total.
         total = in_holders if self._is_collected else max(in_holders, in_stacks)
-        shares = self._stacks[0].amount / max(in_stacks, total * (not self._is_collected), 1)
-        shares += (holder.size - holder.unsampled) / max(total, 1)
-        return largest[0].blame if shares >= 1 + _ENOUGH else None
+        of_the_line = self._stacks[0].amount / max(in_stacks, total * (not self._is_collected), 1)
+        in_common = of_the_line + (holder.size - holder.unsampled) / max(total, 1) - 1
+        # In a collected heap, whatever a line has kept is some holder's.
+        is_mostly_its = self._is_collected and in_common >= max(of_the_line / 2, LITTLE_SHARE)
+        return largest[0].blame if in_common >= _ENOUGH or is_mostly_its else None
 
     def _size_of(self, suspect: Suspect) -> float:
         return suspect.rising if self._is_rising else suspect.held

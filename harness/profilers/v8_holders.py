@@ -32,6 +32,7 @@ _TIMERS = "Node's active timers"
 _COUNTED = re.compile(r"Promise|Date|RegExp|DataView|Arguments|Weak.*|.*(Error|Array|Buffer|Generator|Iterator|Proxy)")
 _NODES_FIELD = re.compile(r"_*[a-z]{1,20}([A-Z][a-z]{1,20}){0,3}")  # its own source is not on the disk
 _NAME = re.compile(r"#?[A-Za-z_$][\w$]*")
+_TABLE = re.compile(r"pair in WeakMap \(table @(\d+)\)$")
 _SYMBOL = re.compile(r"<symbol ?([\w.#$ -]*)>")
 
 _Place = tuple[int, str, str]  # the id of the lasting object, and the kind and name of the edge from it
@@ -225,8 +226,10 @@ class _Namer:
                 from_class = from_class or (title + "".join(steps), kind, tuple(scripts))
             if heap.kind(node) == "synthetic" or node == 0 or len(steps) >= _MOST_STEPS:
                 break
-            parent = heap.parent(node)
-            if (step := self._step(parent, *heap.edge(heap.via[node]))) and [step] != steps[:1]:
+            parent, edge = heap.parent(node), heap.edge(heap.via[node])
+            if table := _TABLE.search(edge[1]):  # what hangs on a key is the WeakMap's, and not the key's
+                parent = self._node(int(table[1]))
+            if (step := self._step(parent, *edge)) and [step] != steps[:1]:
                 steps.insert(0, step)
             node = parent
         return from_class or ("".join(steps).lstrip(".") or "Node itself", kind, tuple(scripts))

@@ -77,6 +77,18 @@ def test_node_names_variables_and_no_keys(tmp_path):
     assert holders["bus._events.change in shop.js"].contents[0] == "function refresh"
 
 
+@pytest.mark.slow
+def test_what_hangs_on_a_key_belongs_to_the_module_of_its_weak_map(tmp_path):
+    (tmp_path / "lib.js").write_text(
+        "const watchers = new WeakMap();\n"
+        "module.exports = (key, each) => (watchers.get(key) || watchers.set(key, []).get(key)).push(each);"
+    )
+    code = "const watch = require('./lib'), store = {};\nfunction work(n) { watch(store, new Array(99).fill(n)); }"
+    (tmp_path / "shop.js").write_text(code + STEPPED_NODE)
+    holders = capture(tmp_path, V8, Runtime.NODE, [require("node"), "shop.js"]).holders
+    assert holders[0].path == "watchers[*] in lib.js"
+
+
 def test_node_declines_a_heap_past_its_bound_and_still_samples(tmp_path, monkeypatch):
     monkeypatch.setattr("harness.profilers.v8._LARGEST_HEAP_BYTES", 1_000_000)
     (tmp_path / "shop.js").write_text(NODE + STEPPED_NODE)
