@@ -184,6 +184,9 @@ class ProfiledRun:
             return
         timing = profiled.schedule
         if time.monotonic() >= origin + timing.warmup_s and (not clock or clock.completed >= timing.warmup_rounds):
+            may_wait = not process.plan.was_running and time.monotonic() < self._warm_by - _SPARE_START_S / 3
+            if may_wait and any(profiler.is_still_starting(_members(process)) for profiler in profiled.profilers):
+                return
             # Work of a fixed size takes longer under a profiler.
             longest_s = timing.expected_s if self.running.plan.duration else timing.window_s
             window = Window(

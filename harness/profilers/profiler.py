@@ -145,6 +145,10 @@ class Profiler(ABC):
     def tidy(self) -> None:  # noqa: B027
         """Called often from the process's start to its end, for one that writes more than it needs to keep."""
 
+    def is_still_starting(self, pids: Sequence[int]) -> bool:
+        """Asked of a tree whose warm-up should be over."""
+        return False
+
     @abstractmethod
     def observe(self, window: Window) -> None:
         """In a thread of its own. It returns when it has seen enough, or soon after the window is closed."""

@@ -17,6 +17,7 @@ from harness.model.runtime import Runtime
 from harness.profilers.holders import FEWEST_CENSUSES, NATIVE, PathRow, find_holders, largest_holders
 from harness.profilers.profile import Capture, Extension, Frame, Holder, Interpreter, NoProfile
 from harness.profilers.profiler import NO_PYTHON, Case, Profiler, Window, ask_and_wait, await_condition, interpreter_of
+from harness.runtimes.detect import runtime_of
 from harness.runtimes.hook import Hook
 from harness.runtimes.mailbox import Mailbox
 
@@ -25,6 +26,7 @@ _CENSUSES = 5
 _MOST_PROCESSES = 6
 _MOST_OBJECTS = 20_000_000
 _LONGEST_S, _LOADING_S = 60, 8
+_SLOWEST_IMPORT_S = 4.0  # a program may also do all of its work inside an import
 _ENOUGH_CENSUSES, _STEADY_PACE = 4, 0.75  # for an answer that is clear
 
 
@@ -37,6 +39,7 @@ class PythonCensus(Profiler):
         self._mailbox = Mailbox(folder)
         self._mailbox.hook_python(_INJECTED / "census.py", _INJECTED / "object_graph.py", _INJECTED / "tensors.py")
         self._times: list[float] = []
+        self._modules, self._imported_at = 0, 0.0
         self._question = {"most_objects": _MOST_OBJECTS, "longest_s": _LONGEST_S}
 
     @staticmethod
@@ -46,6 +49,15 @@ class PythonCensus(Profiler):
     @property
     def hook(self) -> Hook:
         return self._mailbox.hook
+
+    def is_still_starting(self, pids: Sequence[int]) -> bool:
+        """Under a profiler, the rest of a large import would take all of the time."""
+        largest = [pid for pid in pids if runtime_of(pid) is Runtime.PYTHON][:1]
+        ask_and_wait(self._mailbox, largest, _SLOWEST_IMPORT_S, imports=True)
+        answers = (each for each in self._mailbox.answers() if each["pid"] in largest)
+        if (modules := sum(each.get("modules", self._modules) for each in answers)) != self._modules:
+            self._modules, self._imported_at = modules, time.monotonic()
+        return bool(modules) and time.monotonic() < self._imported_at + _SLOWEST_IMPORT_S
 
     def observe(self, window: Window) -> None:
         pids: list[int] = []

@@ -170,7 +170,7 @@ def test_blames_the_allocator_when_the_live_heap_is_flat(tmp_path):
         wait_for(lambda: not hook("_hook_tracker") or lines(hook("_hook_tracker") + "/answers/*.jsonl") > 1)
         for number in paced(is_seen):
             # Each hole is a little too small for the next block.
-            size = 40_000 + 64 * number
+            size = 40_000
             blocks.append(libc.malloc(size))
             ctypes.memset(blocks[-1], 1, size)
             if len(blocks) > 30:
@@ -345,6 +345,23 @@ def test_go_without_pprof_is_told_how_to_get_it_and_is_not_run_again(tmp_path, g
     run = diagnose(tmp_path, workload([go_twin, "leak", "80"], "servers", "2s"))
     assert '"net/http/pprof"' in run.process()["diagnosis"]["message"]
     assert "again under" not in run.output
+
+
+@pytest.mark.slow
+def test_profiling_waits_for_imports_that_outlast_the_warm_up(tmp_path):
+    for number in range(25):
+        write(tmp_path, f"part{number}.py", "import time\ntime.sleep(0.2)")
+    write(tmp_path, "parts.py", "\n".join(f"import part{number}" for number in range(25)))
+    code = """
+        from pace import *
+        if hook("_hook_census"):
+            import parts
+        KEPT = []
+        for number in paced():
+            KEPT.append(bytearray(10_000))
+        """
+    write(tmp_path, "main.py", code)
+    assert first(diagnose(tmp_path, workload("${{ python }} main.py", "servers", "3s")))["where"] == "main.KEPT"
 
 
 def test_a_server_that_never_got_ready_is_not_run_again(tmp_path):

@@ -41,6 +41,8 @@ def answerer(folder: str) -> Any:
     cwd = os.getcwd()
 
     def answer(question: dict[str, Any]) -> dict[str, Any]:
+        if question.get("imports"):
+            return {"modules": len(sys.modules) * any(map(_is_importing, _others_frames()))}
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
             return {"declined": "it runs without the GIL"}
         if sys.getallocatedblocks() > question["most_objects"]:
@@ -67,6 +69,12 @@ def answerer(folder: str) -> Any:
         return {"pause_s": pause_s}
 
     return answer
+
+
+def _is_importing(frame: Any) -> bool:
+    while frame and frame.f_code.co_name != "_find_and_load":
+        frame = frame.f_back
+    return bool(frame)
 
 
 def _origins(objects: list[Any]) -> Any:
@@ -175,9 +183,13 @@ def _has_ended_by_itself(pid: int) -> bool:
     return True
 
 
+def _others_frames() -> list[Any]:
+    """The oldest thread's first, whose names last the longest."""
+    return [frame for thread, frame in sys._current_frames().items() if thread != get_ident()][::-1]
+
+
 def _census(walk: Any, python: dict[str, Any]) -> dict[str, Any]:
-    # The oldest first, whose names last the longest.
-    frames = [frame for thread, frame in sys._current_frames().items() if thread != get_ident()][::-1]
+    frames = _others_frames()
 
     def is_users(file: str) -> bool:
         return bool(file) and "-packages/" not in file and not file.startswith((python["stdlib"], "<frozen"))
