@@ -247,7 +247,7 @@ def misleading() -> list[Program]:
         "lru": "bound of 100,000",
         "deque": "bound of 50,000",
         "beside": "kinds.ROWS",
-        "decoy": "LEAK: allocated here",
+        "decoy": "more in the heap of",  # no profiler sees its leak, so no cause is the right answer
     }
     ruby = "kept = []; loop { kept << 'x' * 4000; 5.times { 'y' * 300 }; sleep 0.01 }"
     perl = "while (1) { push @kept, 'x' x 4000; select(undef, undef, undef, 0.01) }"

@@ -57,9 +57,9 @@ def work(kind, number):
             bytearray(3000),
         ]
         DATABASE.execute("insert into log values (?)", [bytes(3900)])
-    elif kind == "decoy":
+    elif kind == "decoy":  # memray does not see what ctypes calls
         SEEN.append(str(number) * 50)
-        ctypes.memset(LIBC.malloc(20_000), 1, 20_000)  # LEAK: allocated here
+        ctypes.memset(LIBC.malloc(20_000), 1, 20_000)
     elif kind == "unseen":  # by mmap's own system call, which no profiler sees
         SEEN.append(str(number) * 50)
         ctypes.memset(LIBC.syscall(*map(ctypes.c_long, (9, 0, 20_480, 3, 0x22, -1, 0))), 1, 20_480)
