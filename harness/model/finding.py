@@ -7,6 +7,8 @@ from harness.model.signals import AboutResource
 
 # The resources that `--diagnose` explains. Its word stands beside the first of them that failed.
 DIAGNOSED = ("heap", "memory", "goroutines", "threads", "fds")
+# The kinds of leak that have a name and a usual remedy.
+Classic = Literal["cycles", "autograd graph", "class loaders", "tasks", "timers", "unjoined threads", "registry"]
 
 
 class Finding(AboutResource):
@@ -14,9 +16,10 @@ class Finding(AboutResource):
     owner: str | None = None  # whose code allocated or keeps it: "app", "multidict 6.6.3"
     amount: float  # bytes, descriptors or threads gained after warm-up
     message: str = ""  # the finding as a sentence
-    kind: Literal["holder", "class", "stack", "allocator", "request", "member", "memory", "descriptors", "threads"] = (
-        "stack"
-    )
+    kind: Literal[
+        "holder", "class", "stack", "allocator", "blocks", "request", "member", "memory", "descriptors", "threads"
+    ] = "stack"
+    classic: Classic | None = None
     member: str | None = None  # the process of the tree in which it was seen from outside
     source_line: str | None = None
     native_frame: str | None = None
@@ -29,6 +32,7 @@ class Finding(AboutResource):
     type: str | None = None
     entries: int | None = None  # gained
     allocated_at: str | None = None  # the line that allocated what it keeps, whose text is `source_line`
+    bound: float | None = None  # the most that a holder declares it will keep, in entries or its own units of weight
 
 
 class Diagnosis(Frozen):
@@ -37,5 +41,8 @@ class Diagnosis(Frozen):
     profiler: str | None = None
     message: str  # what share of the growth the stacks explain, or why there are none and what to do
     explained: float | None = None  # that share, from 0 to 1
+    resource: str | None = None  # whose growth the message is about: memory or heap
+    found_no_cause: bool = False  # so that the findings say only where it grew
+    longest_pause_s: float | None = None  # of a process that was running already
     stacks: str | None = None  # a file of folded stacks in the run's folder ("outer;inner BYTES"), for a flame graph
     outside: list[Finding] = []  # the memory findings from outside, which the stacks may have displaced

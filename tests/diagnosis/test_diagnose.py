@@ -7,12 +7,15 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support import cli
 from tests.support.diagnosing import CHECKS, PACED, WITHOUT_JEMALLOC, diagnose, first, line_of, workload, write
 from tests.support.tools import require, require_library
+
+WHY = Path(__file__).parents[2] / "benchmarks/twins/why"
 
 
 def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path):
@@ -50,6 +53,8 @@ def test_names_the_line_in_a_server_with_a_model_and_a_cache_everywhere(tmp_path
     assert [finding["kind"] for finding in run.process()["findings"]].count("holder") == 1
     assert first(run)["source_line"].startswith('KEPT.append(b"${{ env.KEY }}"')
     assert run.process()["diagnosis"]["explained"] > 0.5
+    stages = ["FAIL work / program", "starting and warming up (at most", "looking into program", "reading what was"]
+    assert sorted(stages, key=run.output.rindex) == stages
     page = (run.folder / "index.html").read_text()
     mail = email.message_from_bytes((run.folder / "email.eml").read_bytes(), policy=email.policy.default)
     bodies = [mail.get_body([kind]).get_content() for kind in ("plain", "html")]
@@ -165,7 +170,7 @@ def test_blames_the_allocator_when_the_live_heap_is_flat(tmp_path):
         wait_for(lambda: not hook("_hook_tracker") or lines(hook("_hook_tracker") + "/answers/*.jsonl") > 1)
         for number in paced(is_seen):
             # Each hole is a little too small for the next block.
-            size = 40_000 + 64 * number
+            size = 40_000
             blocks.append(libc.malloc(size))
             ctypes.memset(blocks[-1], 1, size)
             if len(blocks) > 30:
@@ -234,11 +239,24 @@ def test_a_missing_profiler_says_what_to_install(tmp_path, monkeypatch):
     assert f"{sys.executable} -m pip install 'memray>=1.15,<2'" in run.output
 
 
-def test_another_languages_interpreter_is_not_blamed_for_its_script(tmp_path):
-    leak = 'for (1 .. 1000) { push @kept, "x" x 200_000; select undef, undef, undef, 0.03 }'
-    run = diagnose(tmp_path, workload([require("perl"), "-e", leak], "servers", "1s"))
-    assert "cannot look into the code that this interpreter runs" in run.output
-    assert (run.code, "again under" in run.output) == (1, False)
+def test_another_languages_blocks_are_counted_and_its_interpreter_is_not_blamed(tmp_path):
+    leak = 'for (1 .. 9000) { push @kept, "x" x 20_000; select undef, undef, undef, 0.003 }'
+    run = diagnose(tmp_path, workload([require("perl"), "-e", leak], "servers", "2s"))
+    assert (run.code, first(run)["kind"], first(run)["type"]) == (1, "blocks", "blocks of about 20 KB")
+
+
+@pytest.mark.slow
+def test_the_card_says_that_we_could_not_tell_and_then_where_it_grew(tmp_path):
+    checks = {**CHECKS, "memory": {"growth": "1KB/s"}}
+    run = diagnose(
+        tmp_path, workload(["${{ python }}", str(WHY / "kinds.py"), "unseen"], "servers", "12s", checks=checks)
+    )
+    assert "  Why: We could not tell why." in run.output and "Ruled out: every holder" in run.output
+    assert first(run)["kind"] == "memory" and f"  Where: {first(run)['message']}" in run.output
+    assert [each["where"] for each in run.process()["findings"] if each["resource"] == "heap"][:1] in (
+        [],
+        ["kinds.SEEN"],
+    )
 
 
 def test_a_profiled_process_that_is_killed_changes_no_verdict(tmp_path):
@@ -327,3 +345,45 @@ def test_go_without_pprof_is_told_how_to_get_it_and_is_not_run_again(tmp_path, g
     run = diagnose(tmp_path, workload([go_twin, "leak", "80"], "servers", "2s"))
     assert '"net/http/pprof"' in run.process()["diagnosis"]["message"]
     assert "again under" not in run.output
+
+
+@pytest.mark.slow
+def test_profiling_waits_for_imports_that_outlast_the_warm_up(tmp_path):
+    for number in range(25):
+        write(tmp_path, f"part{number}.py", "import time\ntime.sleep(0.2)")
+    write(tmp_path, "parts.py", "\n".join(f"import part{number}" for number in range(25)))
+    code = """
+        from pace import *
+        if hook("_hook_census"):
+            import parts
+        KEPT = []
+        for number in paced():
+            KEPT.append(bytearray(10_000))
+        """
+    write(tmp_path, "main.py", code)
+    assert first(diagnose(tmp_path, workload("${{ python }} main.py", "servers", "3s")))["where"] == "main.KEPT"
+
+
+def test_a_server_that_never_got_ready_is_not_run_again(tmp_path):
+    server = workload(cli.python("time.sleep(60)"), "servers", "5s", ready={"log": "never", "timeout": "1.5s"})
+    run = diagnose(tmp_path, server)
+    assert (run.code, run.process()["diagnosis"], "again under" in run.output) == (3, None, False)
+
+
+@pytest.mark.runtimes
+def test_requests_that_timed_out_do_so_in_the_second_run_too(tmp_path):
+    url = "http://127.0.0.1:${{ ports.web }}/"
+    command = ["${{ python }}", str(WHY / "cancel_server.py"), "${{ ports.web }}"]
+    loads = [{"url": url, "rate": "40/s", "hang_up": "0%"}, {"url": url, "rate": "20/s", "hang_up": "0%"}]
+    clients = [{"name": "patient", "http": loads[0]}]
+    clients.append({"name": "impatient", "http": {**loads[1], "timeout": "30ms", "max_failed": "100%"}})
+    server = workload(command, "servers", "6s", ready={"tcp": "${{ ports.web }}"})
+    assert first(diagnose(tmp_path, {**server, "clients": clients}))["where"] == "cancel_server.STATES"
+
+
+@pytest.mark.runtimes
+def test_threads_that_nobody_joined_are_named_with_the_line_that_started_them(tmp_path):
+    require_library("jemalloc")
+    subprocess.run([require("gcc"), "-g", WHY / "unjoined.c", "-o", tmp_path / "program", "-pthread"], check=True)
+    finding = first(diagnose(tmp_path, workload("./program", "servers", "8s")))
+    assert finding["classic"] == "unjoined threads" and finding["allocated_at"].endswith("unjoined.c:9 in start_job")

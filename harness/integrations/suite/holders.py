@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from harness.diagnosis.owners import Owners, owner_in_words
 from harness.profilers.holders import FEWEST_CENSUSES, LEAST_BYTES, find_holders
-from harness.profilers.injected import census, object_graph
+from harness.profilers.injected import census, object_graph, tensors
 from harness.profilers.profiler import interpreter_of
 from harness.profilers.python_census import _row
 from harness.runtimes.injected.mailbox import describe_python
@@ -27,6 +27,10 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return ""
     python, runs = describe_python(os.getcwd()), math.ceil(2 * LEAST_BYTES / each_bytes)
+
+    def take() -> object:
+        return census._census(object_graph.Walk(tensors.Tensors, None), python)
+
     with TemporaryDirectory() as folder, suppress(OSError):
         paths = [Path(folder, str(number)) for number in range(FEWEST_CENSUSES)]
         for path in paths:
@@ -34,15 +38,17 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
                 run()
             gc.unfreeze()  # a census does not see what is frozen
             gc.collect()
-            census._take(PyDLL(None), object_graph, os.fsencode(path), _LONGEST_S, python)
+            pid, _ = census._copy(PyDLL(None), take, os.fsencode(path), {"longest_s": _LONGEST_S})
+            if pid > 0:
+                census._has_ended_by_itself(pid)
             gc.freeze()
         censuses = [[_row(*cells) for cells in json.loads(path.read_bytes())["rows"]] for path in paths]
         for holder in find_holders(censuses):
-            is_enough = holder.is_opaque or holder.size >= _LEAST_SHARE * each_bytes * runs * (len(paths) - 1)
+            is_enough = holder.opaque or holder.size >= _LEAST_SHARE * each_bytes * runs * (len(paths) - 1)
             owner = Owners(home, interpreter_of(python)).first_owner(holder.declared)
             whose = f" of {owner_in_words(owner)}" if owner else ""
             sentence = f"It is held by {holder.path} ({holder.type}{whose})."
-            if is_enough and not holder.path.startswith("<native") and sentence not in known:
-                return sentence
+            if is_enough and not holder.path.startswith("<") and sentence not in known:
+                return sentence + (f" That declares a bound of {holder.bound.most:,.0f}." if holder.bound else "")
         return "No Python object was seen to hold it, so native code may."
     return ""
