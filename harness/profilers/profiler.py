@@ -1,6 +1,7 @@
 """What the second run asks of a profiler, and what it gives one to work with."""
 
 import json
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -14,6 +15,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from harness.meter.live.blocks import Block
+from harness.meter.live.reader import NoFigure, count_blocks
 from harness.model.plan import ProcessPlan
 from harness.model.runtime import Runtime
 from harness.profilers.profile import Capture, Frame, Interpreter, Stack
@@ -47,6 +50,7 @@ class Case:
     expected_s: float  # about how long it can be profiled after its warm-up
     warmup_share: float
     rate: float  # bytes a second
+    has_unjoined_threads: bool = False
 
     def leaks_memory_in(self, runtime: Runtime) -> bool:
         return "memory" in self.resources and runtime in self.runtimes
@@ -61,6 +65,14 @@ class Window:
     members: Callable[[], Sequence[int]]  # the ids of its tree just now, the largest first
     values: Mapping[str, str]  # for the slots of its templates
     holding_the_load: Callable[[], AbstractContextManager[None]]  # the other processes' clients stand still meanwhile
+    # Whether so many bytes are most of what it has gained from the beginning until that time.
+    is_most_of_the_growth: Callable[[float, float], bool] = lambda size, until: False
+    on_malloc: Callable[[], Sequence[int]] = list  # the members whose blocks can be counted, also on a host
+    count_blocks: Callable[[int], Counter[Block] | NoFigure] = count_blocks
+    is_abandoned: Callable[[], bool] = bool  # the harness got a signal
+    pauses: list[float] = field(default_factory=list)  # for which the profilers stopped it
+    is_loading: bool = False  # a profiler, in the program
+    is_clear: bool = False  # a profiler has the answer
     began: float = field(default_factory=time.time)
     closed: threading.Event = field(default_factory=threading.Event)
     closed_at: float | None = None
@@ -76,14 +88,17 @@ class Window:
         running = [pid for pid in self.members() if runtime_of(pid) is runtime]
         return sorted(running, key=lambda pid: pid not in so_far)[:most]
 
+    def gap_s(self, count: int) -> float:
+        return _LAST_MOMENT * self.expected_s / (count - 1)
+
     def moments(self, count: int) -> Iterator[int]:
         """Their numbers, evenly spaced in time. If it is closed early, the last comes at once."""
-        gap_s = _LAST_MOMENT * self.expected_s / (count - 1)
+        gap_s = self.gap_s(count)
         self._series.append(count)
         try:
             for number in range(count):
                 if number and self.closed.wait(max(self.began + number * gap_s - time.time(), _LEAST_GAP * gap_s)):
-                    yield count - 1
+                    yield from [count - 1] * (not self.is_abandoned())
                     return
                 yield number
         finally:
@@ -108,6 +123,7 @@ class Window:
 class Profiler(ABC):
     name: ClassVar[str]  # for the report: "In 20 s under memray"
     slowdown: ClassVar[int]  # at worst; time limits are multiplied by it
+    notice: ClassVar[str] = ""  # what it does to a process that was running already
     works_in_containers: ClassVar[bool] = True  # it needs no program or library from this machine there
 
     @abstractmethod
@@ -129,6 +145,10 @@ class Profiler(ABC):
     def tidy(self) -> None:  # noqa: B027
         """Called often from the process's start to its end, for one that writes more than it needs to keep."""
 
+    def is_still_starting(self, pids: Sequence[int]) -> bool:
+        """Asked of a tree whose warm-up should be over."""
+        return False
+
     @abstractmethod
     def observe(self, window: Window) -> None:
         """In a thread of its own. It returns when it has seen enough, or soon after the window is closed."""
@@ -140,6 +160,11 @@ class Profiler(ABC):
     @abstractmethod
     def collect(self) -> Capture:
         """Raises NoProfile."""
+
+
+def as_it_sees(path: Path) -> str:
+    """A process with files of its own has another name for what we reach through /proc."""
+    return re.sub(r"^/proc/\d+/root", "", str(path))
 
 
 def await_condition(condition: Callable[[], object], seconds: float) -> bool:
@@ -159,8 +184,11 @@ def stacks_over_time(points: Sequence[Counter[Any]], frames_of: Callable[[Any], 
     return stacks
 
 
-def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **question: object) -> None:
-    """Until each thread that has a hook has answered or ended. A process that never answered gets only a moment."""
+def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **question: object) -> list[float]:
+    """Until each thread that has a hook has answered or ended. A process that never answered gets only a moment.
+
+    Returns the pauses that they tell of.
+    """
     began = time.monotonic()
 
     def has_answered(answers: list[Message], pid: int) -> bool:
@@ -173,6 +201,7 @@ def ask_and_wait(mailbox: Mailbox, pids: Sequence[int], seconds: float, **questi
 
     mailbox.ask(pids=list(pids), takes_long=True, **question)
     await_condition(lambda: all(map(partial(has_answered, mailbox.answers()), pids)), seconds)
+    return [each["pause_s"] for each in mailbox.answers() if each["number"] == mailbox.number and "pause_s" in each]
 
 
 def read_points(path: Path) -> list[Message]:

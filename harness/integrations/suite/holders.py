@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from harness.diagnosis.owners import Owners, owner_in_words
 from harness.profilers.holders import FEWEST_CENSUSES, LEAST_BYTES, find_holders
-from harness.profilers.injected import census, object_graph
+from harness.profilers.injected import census, object_graph, tensors
 from harness.profilers.profiler import interpreter_of
 from harness.profilers.python_census import _row
 from harness.runtimes.injected.mailbox import describe_python
@@ -34,11 +34,11 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
                 run()
             gc.unfreeze()  # a census does not see what is frozen
             gc.collect()
-            census._take(PyDLL(None), object_graph, os.fsencode(path), _LONGEST_S, python)
+            census.take(PyDLL(None), object_graph, tensors, python, os.fsencode(path), {"longest_s": _LONGEST_S})
             gc.freeze()
         censuses = [[_row(*cells) for cells in json.loads(path.read_bytes())["rows"]] for path in paths]
         for holder in find_holders(censuses):
-            is_enough = holder.is_opaque or holder.size >= _LEAST_SHARE * each_bytes * runs * (len(paths) - 1)
+            is_enough = holder.opaque or holder.size >= _LEAST_SHARE * each_bytes * runs * (len(paths) - 1)
             owner = Owners(home, interpreter_of(python)).first_owner(holder.declared)
             whose = f" of {owner_in_words(owner)}" if owner else ""
             sentence = f"It is held by {holder.path} ({holder.type}{whose})."
