@@ -37,11 +37,11 @@ from harness.text.printing import printable
 from harness.text.secrets import masked
 
 _UNDER_LOAD = Duration(60.0, 180.0, until_sure_s=900.0)  # where no --duration is given
-_BEFORE_A_DIAGNOSIS = Duration(60.0, 180.0)  # likewise
 _NO_STEADY_WORK = (
     "A test suite is no steady workload: this verdict can miss a test that leaks, and counts pytest's own records. "
     "Run `pytest --memory-growth` instead, which names the tests."
 )
+_BEFORE_A_DIAGNOSIS = Duration(60.0, 180.0)  # likewise
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,6 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return ""
     python, runs = describe_python(os.getcwd()), math.ceil(2 * LEAST_BYTES / each_bytes)
-
-    def take() -> object:
-        return census._census(object_graph.Walk(tensors.Tensors, None), python)
-
     with TemporaryDirectory() as folder, suppress(OSError):
         paths = [Path(folder, str(number)) for number in range(FEWEST_CENSUSES)]
         for path in paths:
@@ -38,9 +34,7 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
                 run()
             gc.unfreeze()  # a census does not see what is frozen
             gc.collect()
-            pid, _ = census._copy(PyDLL(None), take, os.fsencode(path), {"longest_s": _LONGEST_S})
-            if pid > 0:
-                census._has_ended_by_itself(pid)
+            census.take(PyDLL(None), object_graph, tensors, python, os.fsencode(path), {"longest_s": _LONGEST_S})
             gc.freeze()
         censuses = [[_row(*cells) for cells in json.loads(path.read_bytes())["rows"]] for path in paths]
         for holder in find_holders(censuses):
@@ -48,7 +42,7 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
             owner = Owners(home, interpreter_of(python)).first_owner(holder.declared)
             whose = f" of {owner_in_words(owner)}" if owner else ""
             sentence = f"It is held by {holder.path} ({holder.type}{whose})."
-            if is_enough and not holder.path.startswith("<") and sentence not in known:
-                return sentence + (f" That declares a bound of {holder.bound.most:,.0f}." if holder.bound else "")
+            if is_enough and not holder.path.startswith("<native") and sentence not in known:
+                return sentence
         return "No Python object was seen to hold it, so native code may."
     return ""

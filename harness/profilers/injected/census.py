@@ -56,19 +56,24 @@ def answerer(folder: str) -> Any:
             _start_tracing()
             return {}
         path = os.fsencode(f"{mailbox.stem(folder)}.{question['number']}.census")
-        python, pause_s = mailbox.describe_python(cwd), 0.0
-
-        def census() -> dict[str, Any]:
-            return _census(graph.Walk(tensors.Tensors, _origins if _UNTRACED else None), python)
-
-        for _ in range(_TRIES):
-            pid, paused_s = _copy(libc, census, path, question)
-            pause_s = max(pause_s, paused_s)
-            if pid < 0 or _has_ended_by_itself(pid):
-                break
-        return {"pause_s": pause_s}
+        return {"pause_s": take(libc, graph, tensors, mailbox.describe_python(cwd), path, question)}
 
     return answer
+
+
+def take(libc: Any, graph: Any, tensors: Any, python: dict[str, Any], path: bytes, question: dict[str, Any]) -> float:
+    """Writes a census to `path`, and returns the longest pause."""
+
+    def census() -> dict[str, Any]:
+        return _census(graph.Walk(tensors.Tensors, _origins if _UNTRACED else None), python)
+
+    pause_s = 0.0
+    for _ in range(_TRIES):
+        pid, paused_s = _copy(libc, census, path, question)
+        pause_s = max(pause_s, paused_s)
+        if pid < 0 or _has_ended_by_itself(pid):
+            break
+    return pause_s
 
 
 def _is_importing(frame: Any) -> bool:
