@@ -31,7 +31,7 @@ CASES = (
     ("DELETE /work_queues/{id}", "404"),
     ("GET /deployments/{id}", "hang-up"),
     ("POST /logs/filter", "200"),
-    ("PATCH /artifacts/{id}", "422"),
+    ("PATCH /artifacts/{id}", "400"),
     ("GET /work_pools/{name}", "hang-up"),
 )
 

@@ -1,4 +1,4 @@
-"""Prefect's server, with one leak: python planted_prefect.py PORT 'GET /flows/{id}' 200|404|422|hang-up BYTES"""
+"""Prefect's server, with one leak: python planted_prefect.py PORT 'GET /flows/{id}' STATUS|hang-up BYTES"""
 
 import os
 import re

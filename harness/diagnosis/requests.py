@@ -59,6 +59,10 @@ def _leaks(process: ProcessResult) -> list[CheckResult]:
     return [check for check in failed if (check.rate_per_request or 0) > 0 and not process.restarts_each_round]
 
 
+def _growth(process: ProcessResult, check: CheckResult) -> float:
+    return (check.rate_per_request or 0) * (process.work.done if process.work else 1)
+
+
 def _steered(plan: WorkloadPlan) -> WorkloadPlan:
     """Clients with a command of their own go on as before, since the requests may depend on them."""
 
@@ -127,8 +131,12 @@ class _Hunt:
                 own = {*(each for each in variants if each.manner == manner)} - {*made[_SWEEPING:]}
                 self._send({each: _KEYS if self._uses(each, "key") else 1 for each in variants if each in own})
             for process in self._workload.processes:
-                for check in _leaks(process):
-                    self._explain(process, check, variants)
+                of_the_heap: list[Cause] = []
+                for check in sorted(_leaks(process), key=lambda check: check.resource != "heap"):
+                    if check.resource == "memory" and of_the_heap:  # resident memory would only say it less clearly
+                        self._note(process, check, of_the_heap, _growth(process, check))
+                    elif (causes := self._explain(process, check, variants)) and check.resource == "heap":
+                        of_the_heap = causes
         except Exception as error:  # even a fault of our own must not cost the report
             self._trouble = str(error) if isinstance(error, _Stopped) else f"of {error!r}"
         self._is_over.set()
@@ -187,12 +195,12 @@ class _Hunt:
             self._is_over.wait(_IDLE_S)
         return None
 
-    def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> None:
+    def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> list[Cause]:
         """Raises _Stopped."""
         workload = self._workload
         echo = next((each for each in process.checks if each.is_echo and check.resource == "memory"), None)
         measured = echo if echo and (echo.rate_per_request or 0) > 0 else check
-        growth = (measured.rate_per_request or 0) * (process.work.done if process.work else 1)
+        growth = _growth(process, measured)
         level, read_at = self._level(process.name, measured.resource), time.monotonic()
         most = (level or 0) + max(2 * growth, _LEAST_ROOM * check.signal.floor)
 
@@ -212,15 +220,19 @@ class _Hunt:
         try:
             narrowing.run()
         finally:
-            causes = sorted(narrowing.causes, key=lambda cause: -cause.each * cause.times)
-            self._findings[process.name] += [self._finding(check, cause, growth) for cause in causes]
-        if not causes:
+            self._note(process, check, narrowing.causes, growth)
+        if not narrowing.causes:
             message = (
                 "No request keeps it when it is sent by itself and the garbage is collected. It may take several "
                 "requests together or more time, or be a cache that fills."
             )
             about = {"resource": check.resource, "unit": check.unit, "kind": "request"}
             self._findings[process.name].append(Finding(**about, where="several requests", amount=0, message=message))
+        return narrowing.causes
+
+    def _note(self, process: ProcessResult, check: CheckResult, causes: list[Cause], growth: float) -> None:
+        largest_first = sorted(causes, key=lambda cause: -cause.each * cause.times)
+        self._findings[process.name] += [self._finding(check, cause, growth) for cause in largest_first]
 
     def _finding(self, check: CheckResult, cause: Cause, growth: float) -> Finding:
         each, doubt = map(check.signal.amount, (cause.each, max(abs(end - cause.each) for end in cause.interval)))
