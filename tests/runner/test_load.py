@@ -45,7 +45,7 @@ def test_a_leak_is_given_by_the_request_and_diagnosed_by_its_request(tmp_path):
     (blamed,) = [finding for finding in run.process()["findings"] if finding["kind"] == "request"]
     assert blamed["where"] == "order" and blamed["message"] in run.output
     assert re.fullmatch(
-        r"POST /orders keeps (1[89]|2[012])(\.\d)? KB a request; the others keep nothing\.", blamed["message"]
+        r"order \(POST /orders\) keeps (1[89]|2[012])(\.\d)? KB a request, give or take .*", blamed["message"]
     )
     assert "requests a second" in (run.folder / "index.html").read_text()
     assert [each["is_http_client"] for each in run.workload["processes"]] == [False, True]
