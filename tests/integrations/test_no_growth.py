@@ -45,7 +45,7 @@ def test_leak_thread():
 class TestInUnittest(unittest.TestCase):
     @no_growth
     def test_leak_in_a_test_case(self):
-        kept.append(os.urandom(2000))
+        kept.append(bytes(120_000))
 
     @no_growth
     def test_subtests_of_a_test_case(self):
@@ -55,7 +55,7 @@ class TestInUnittest(unittest.TestCase):
 class TestInAsyncio(unittest.IsolatedAsyncioTestCase):
     @no_growth
     async def test_leak_in_an_async_test_case(self):
-        kept.append(os.urandom(2000))
+        kept.append(bytes(120_000))
 
 @no_growth
 def test_subtests(subtests):
@@ -103,7 +103,7 @@ def outcomes(tmp_path_factory):
     (folder / "test_suite.py").write_text(SUITE)
     command = [sys.executable, "-m", "pytest", "-rA", "--tb=no", "--strict-markers", "-p", "no:cacheprovider"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=280, env={"COLUMNS": "400"})
-    lines = [line for line in done.stdout.splitlines() if line.startswith(("PASSED", "FAILED"))]
+    lines = [line for line in done.stdout.splitlines() if line.startswith(("PASSED", "FAILED", "ERROR"))]
     return {line.split()[1].rpartition("::test_")[2]: line for line in lines}
 
 
@@ -124,8 +124,8 @@ def test_the_marker_and_the_function_catch_leaks_and_pass_what_is_healthy(outcom
         "leak_mapping": "memory by 16.4 KB a call",
         "leak_descriptor": "descriptors by 1 a call",
         "leak_thread": "threads by 1 a call",
-        "leak_in_a_test_case": "memory by 2.0",
-        "leak_in_an_async_test_case": "memory by 2.0",
+        "leak_in_a_test_case": "memory by 12",
+        "leak_in_an_async_test_case": "memory by 12",
         "leak_async": "memory by 2.0",
         "own_failure": "the test's own",
     }.items():

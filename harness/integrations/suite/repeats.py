@@ -54,9 +54,9 @@ def repeat_until_sure(item: Any, call: Callable[[], None], timeout: float | None
                 finally:
                     if has_fixtures:  # at the end too, for pytest to tear down
                         state.setup(item)
+                    _make_subtests_plain(item)  # which also makes the TestCase that its teardown expects
                 if is_over:
                     return
-                _make_subtests_plain(item)
                 call()
 
 
