@@ -155,7 +155,7 @@ class Narrowing:
         def add(unit: str, times: float, bursts: Iterable[Left]) -> None:
             if all(each.guilty or each.unit != unit for each in self.causes):
                 cause = self._confirmed(unit, times, bursts)
-                self.causes += [cause] if cause and _ALIKE * cause.interval[0] >= cause.each else []
+                self.causes += [cause] if cause and _ALIKE * cause.interval[0] >= cause.interval[1] else []
 
         add(SECOND, self.totals[SECOND], map(self._unexplained, repeat({})))
         add(CONNECTION, self.totals[CONNECTION], map(by_connecting, cycle(plain)))
