@@ -89,11 +89,13 @@ def _of_the_load(load: Load) -> str:
     )
 
 
-def attach(program: Program, seconds: int) -> str:
+def attach(program: Program, seconds: int, max_pause: str) -> str:
     shutil.rmtree(folder := BUILD / "attaching" / program.name, ignore_errors=True)
     with running(program, True) as (process, load):
         options = ["--pid", str(process.pid), "--duration", f"{seconds}s", "--diagnose", "--inject", "--out", folder]
-        subprocess.run([sys.executable, "-m", "harness", "watch", *options], capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "harness", "watch", *options, "--max-pause", max_pause], capture_output=True
+        )
         result = json.loads((folder / "result.json").read_text())["workloads"][0]["processes"][0]
         first = next((each["message"] for each in result["findings"]), "")
         is_right = any(each in first for each in program.culprits) and process.poll() is None
@@ -145,5 +147,9 @@ def main(options: argparse.Namespace) -> None:
         Program("c++", "native", _orders, ("shop::Receipt",)),
     ]
     for program in chosen(programs, options.names):
-        outcome = survive(program, options.survive) if options.survive else attach(program, options.seconds)
+        outcome = (
+            survive(program, options.survive)
+            if options.survive
+            else attach(program, options.seconds, options.max_pause)
+        )
         print(f"{program.name}: {outcome}", flush=True)

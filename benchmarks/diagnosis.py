@@ -116,6 +116,7 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=6)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--attach", action="store_true")
+    parser.add_argument("--max-pause", default="10s")
     parser.add_argument("--survive", type=int, metavar="TIMES")
     options = parser.parse_args()
     if options.attach or options.survive:

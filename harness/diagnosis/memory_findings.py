@@ -100,9 +100,9 @@ class MemoryFindings:
         leading = self._enough([each for each in kept if each.size >= LITTLE_SHARE * self._whole])
         leading = leading or [each for each in kept if self._may_own_the_rest(each)][:1]
         largest = max((each.amount for each in self._stacks), default=0)
-        stacks = (
-            self._stacks if largest >= LITTLE_SHARE * self._whole and self._suffice(largest, self._in_stacks) else []
-        )
+        # In a collected heap, one reference keeps what many innocent lines have made.
+        together = self._in_stacks * (not self._is_collected)
+        stacks = self._stacks if largest >= LITTLE_SHARE * self._whole and self._suffice(largest, together) else []
         if leading and stacks and self._is_another_leak(stacks[0], leading[0]):
             leading = []
         if not self._came_back or not (leading or stacks):

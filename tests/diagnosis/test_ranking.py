@@ -16,6 +16,7 @@ from harness.model.result import ProcessResult
 from harness.model.verdict import CheckResult, Stats
 from harness.profilers.heap_trees import Call, read_heap_trees
 from harness.profilers.profile import (
+    Allocator,
     Bound,
     Capture,
     Extension,
@@ -269,6 +270,14 @@ def test_a_collected_heap_has_to_explain_resident_memory_only_where_that_grew_ou
     recording = Recording("server", 20 * RAMP, {"memory": 20 * MB * RAMP, "heap": RAMP, "outside_heap": outside * RAMP})
     process = ProcessResult(name="server", role="server", checks=[failed("memory", rate_per_second=MB)])
     assert pace_of(process, recording, 0, is_collected=True).rate == rate
+
+
+def test_none_of_many_small_lines_in_a_collected_heap_is_the_cause():
+    stacks = [Stack((user(name),), MB * RAMP) for name in "abcdef"]
+    live = Readings(TIMES, 6 * MB * RAMP)
+    captures = {"V8": Capture([Profile(TIMES, stacks, False, live=live, allocator=Allocator.COLLECTOR)])}
+    seen = Observations(captures, frozenset({"memory"}), live, (0, 20), Pace(), Path("/project"))
+    assert explain(ProcessResult(name="server", role="server", findings=[OUTSIDE]), seen).findings == [OUTSIDE]
 
 
 def test_the_allocator_is_not_blamed_for_what_only_the_profiler_made_it_keep():
