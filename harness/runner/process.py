@@ -24,6 +24,7 @@ from harness.runner import massif_sampler
 from harness.runner.lines import LineWatcher
 from harness.runner.load import LoadCounter
 from harness.runner.lull import Lull
+from harness.runner.operations import OperationCounter
 from harness.runner.strays import handles_of
 from harness.runner.work import MetricCounter, OutputCounter, WorkCounter
 from harness.runtimes.hook import Hook, refuses_hooks
@@ -220,6 +221,12 @@ class ManagedProcess:
         counter.drained.clear()
         return counter.drained if self.tell_load(HOLD if is_held else RELEASE) else None
 
+    def read_now(self, signal: str) -> float | None:
+        """For another thread than the main one. None where it could not be read."""
+        if (sample := self.recorder.latest) and sample.is_relayed:
+            time.sleep(2 * self._workspace.plan.interval_s)  # for one that was taken after this call
+        return self._sampler.read_now(self.recorder, signal)
+
     def tell_load(self, number: int) -> bool:
         """Whether it is a load of ours that is running."""
         if not (self.plan.http and type(target := self.target) is Local and target.pid and not target.has_ended):
@@ -342,7 +349,7 @@ class ManagedProcess:
 
 def _counter_for(plan: ProcessPlan, workspace: Workspace) -> WorkCounter | None:
     if plan.http:
-        return LoadCounter(plan, plan.http, workspace)
+        return (OperationCounter if plan.http.openapi else LoadCounter)(plan, plan.http, workspace)
     if isinstance(plan.work, WorkFromMetric):
         return MetricCounter(plan.work, workspace)
     return OutputCounter(plan.work) if plan.work else None

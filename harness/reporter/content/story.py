@@ -13,6 +13,8 @@ from harness.text.addresses import web_link
 from harness.text.printing import clip, one_line
 from harness.text.units import Axis, format_duration, plural
 
+_MOST_REQUESTS = 3
+
 
 class Passage(NamedTuple):
     label: str
@@ -91,6 +93,11 @@ def rate_row(check: CheckResult) -> Passage:
     return Passage("Rate", f"{', or '.join(dict.fromkeys([rates[0], rates[-1]]))}{what}{where}.{limit}{left}")
 
 
+def request_rows(process: ProcessResult, check: CheckResult) -> list[Passage]:
+    blamed = [each for each in process.findings if (each.kind, each.resource) == ("request", check.resource)]
+    return [Passage("Request", each.message, each.command) for each in blamed[:_MOST_REQUESTS]]
+
+
 def known_rows(check: CheckResult) -> Iterator[Passage]:
     if entry := check.known or (check.lapse and check.lapse.entry):
         url = web_link(entry.reason) if " " not in entry.reason else None
@@ -129,5 +136,16 @@ def command_to_diagnose(run: RunResult, workload: WorkloadResult, process: Proce
         return run.command.replace("harness watch ", "harness watch --diagnose ", 1)
     if not run.command.startswith("harness run "):
         return None
-    whole = re.sub(r" --(only|shard)[ =]('[^']*'|\S+)| --diagnose", "", run.command)
-    return f"{whole} --only {shlex.quote(workload.name)} --diagnose"
+    return f"{_without(run.command, 'only|shard', 'diagnose')} --only {shlex.quote(workload.name)} --diagnose"
+
+
+def command_to_bisect(run: RunResult, workload: WorkloadResult, change: Change | None) -> str | None:
+    if not (change and change.commits and run.command and run.command.startswith("harness run ")):
+        return None
+    rest = _without(run.command, "only|shard|known", "diagnose|strict|no-strict").removeprefix("harness run ")
+    good, bad = (shlex.quote(commit[:12]) for commit in change.commits)
+    return f"harness bisect {rest} --only {shlex.quote(workload.name)} --good {good} --bad {bad}"
+
+
+def _without(command: str, options: str, flags: str) -> str:
+    return re.sub(rf" --({options})[ =]('[^']*'|\S+)| --({flags})(?!\S)", "", command)

@@ -32,7 +32,7 @@ def by_other_measures(workload: WorkloadResult, process: ProcessResult, check: C
         if 0 < count < 0.9 * done
     ]
     text = f"If only some requests cause it, that is {listing(amounts, conjunction='or')}."
-    return f"{text} To tell, run it with `hang_up: 0%` and `keep_alive: true`." if amounts else None
+    return f"{text} --diagnose tells which." if amounts else None
 
 
 def _totals(workload: WorkloadResult) -> tuple[int, int]:
@@ -45,7 +45,7 @@ def name_of(kind: RequestKind, workload: WorkloadResult) -> str:
 
 
 def rows(workload: WorkloadResult) -> Iterator[tuple[str, ...]]:
-    for kind in workload.requests:
+    for kind in (kind for kind in workload.requests if not kind.left_out):
         statuses = ", ".join(f"{status}: {count:,}" for status, count in kind.statuses.items())
         times = [format_latency(seconds) for _, seconds in kind.latency_s] if kind.latency_s else [""] * 3
         yield name_of(kind, workload), f"{kind.done:,}", f"{kind.hung_up:,}", f"{kind.failed:,}", statuses, *times

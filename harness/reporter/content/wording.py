@@ -110,11 +110,6 @@ def diagnosis_beside(process: ProcessResult, check: CheckResult) -> str | None:
     return process.diagnosis.message if process.diagnosis and is_first else None
 
 
-def blamed_requests(process: ProcessResult, check: CheckResult) -> list[str]:
-    blamed = (each.message for each in process.findings if (each.kind, each.resource) == ("request", check.resource))
-    return list(islice(blamed, 1))
-
-
 def shown_checks(process: ProcessResult) -> list[CheckResult]:
     """Worst first. Of a process that crashed, the log says more than advice to run it for longer."""
     checks = (check for check in process.checks if not (process.error and check.status is Status.INCONCLUSIVE))
