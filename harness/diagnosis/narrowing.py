@@ -93,7 +93,11 @@ class Narrowing:
             found = len(self.causes)
             self._search(is_thorough=attempt > 0)
             if self._is_explained or 0 < found == len(self.causes):
-                return
+                break
+        # What fills in the search, and was full in the run that failed, has no part in that run's growth.
+        room = self.growth - sum(cause.each * cause.times for cause in self.causes if cause.guilty)
+        if room < _ALIKE * _MATTERS * self.growth:
+            self.causes = [cause for cause in self.causes if cause.guilty]
 
     @property
     def _is_explained(self) -> bool:

@@ -15,7 +15,7 @@ API = str(Path(__file__).parents[1] / "support/api.py")
 SIZE, TOTALS = 50_000, {SECOND: 60, CONNECTION: 2000}
 
 
-def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0):
+def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing=0):
     """Of 200 operations, by arithmetic and noise in place of a server."""
     ways = (("plain", "200", 80), ("plain", "404", 80), ("hang_up", "", 20))
     variants = [
@@ -33,6 +33,7 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0):
         for variant, count in burst.items():
             counts.update({variant.unit: count, variant.status: count})
         gain = sum(count * each_time(each) for each, count in burst.items()) + noise.gauss(0, 8000)
+        gain += passing * counts["hang-up"]  # in the search alone
         return Left(gain + per_second * counts[SECOND] + per_connection * counts[CONNECTION], counts)
 
     growth = sum(each.times * each_time(each) for each in variants) + per_second * 60 + per_connection * 2000
@@ -57,6 +58,11 @@ def test_no_operation_is_blamed_for_what_all_keep_or_for_noise():
     assert causes_in_a_model(lambda _: 0, per_connection=SIZE) == {(CONNECTION,): SIZE}
     assert causes_in_a_model(lambda _: 0, per_second=10 * SIZE) == {(SECOND,): 10 * SIZE}
     assert causes_in_a_model(lambda _: 0) == {}
+
+
+def test_no_general_cause_is_named_where_one_request_explains_all_of_the_growth():
+    found = causes_in_a_model(lambda each: SIZE * ((each.kind[1], each.status) == ("op13", "404")), passing=15_000)
+    assert found == {("request", ("op13", "404")): SIZE}
 
 
 def test_a_curl_line_keeps_any_text_as_text():
