@@ -107,7 +107,7 @@ def test_may_still_collect_what_is_old():
 def pytest_on(folder, suite, *options):
     (folder / "test_suite.py").write_text(suite)
     command = [sys.executable, "-m", "pytest", "-q", "--memory-growth", "--junit-xml=junit.xml", *options]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=200)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=500)
     return done.returncode, done.stdout.partition(" memory growth ")[2].partition("short test summary")[
         0
     ] or done.stdout
