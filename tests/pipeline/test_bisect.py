@@ -98,7 +98,7 @@ def test_it_refuses_a_program_that_is_installed_from_the_checkout(tmp_path):
     venv.create(tmp_path / "env")
     ((packages := next(tmp_path.glob("env/lib/*/site-packages"))) / "shop.pth").write_text(f"{tmp_path}/shop/src\n")
     scenario = SCENARIO.replace("${{ python }} -S built.py", f"{shlex.quote(str(tmp_path))}/env/bin/python -m app")
-    scenario = scenario.replace("cp src/app.py built.py", f"pwd > {packages}/moved.pth")
+    scenario = scenario.replace("cp src/app.py built.py", f"sh -c 'pwd > {packages}/moved.pth'")
     commits = project(tmp_path / "shop", [0, 0, 8000], scenario)
     done = bisect(tmp_path / "shop", "--only", "api", "--good", commits[0])
     assert done.returncode == 2, done.stderr
