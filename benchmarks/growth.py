@@ -23,7 +23,7 @@ from harness.store.samples import read_samples
 from harness.text.units import MB
 
 RECORDINGS = Path(__file__).parent / "recordings"
-SETS = ("development", "held-out", "packages")
+SETS = ("development", "families", "packages")
 # The rule's constants were chosen on seeds below 300.
 SEEDS = range(1000, 1200)
 # These programs end by themselves, with a last job. A live run knows that, and a file of samples does not say.

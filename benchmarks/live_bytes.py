@@ -122,8 +122,8 @@ def stock(seconds: int):
 
 def released(seconds: int):
     has_a_fix = {path.parent.name for path in LEAKS.glob("*/case.json") if "fixed" in json.loads(path.read_text())}
-    for program in (each for each in released_leaks() if each.runtime == "python" and each.name in has_a_fix):
-        for leaks in (False, True):
+    for program in (each for each in released_leaks() if each.runtime == "python" and each.name != "planted"):
+        for leaks in (False, True) if program.name in has_a_fix else (True,):
             yield written(
                 f"{program.name}-{'leak' if leaks else 'fixed'}", program.workload(leaks, seconds), leaks=leaks
             )

@@ -87,7 +87,7 @@ def verdicts(folder, rows=slice(None)):
     return found["leak"], found["healthy"]
 
 
-@pytest.mark.parametrize("folder", ["development", "held-out"])
+@pytest.mark.parametrize("folder", ["development", "families"])
 def test_real_leaks_are_caught_with_one_false_alarm_at_most(folder):
     leaks, healthy = verdicts(folder)
     assert leaks.count("fail") >= 0.9 * len(leaks) > 30
