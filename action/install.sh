@@ -60,7 +60,9 @@ fi
 extras=upload,notify
 [[ $INPUT_DIAGNOSE != [Tt][Rr][Uu][Ee] ]] || extras+=,diagnose
 # The scenario cannot be read yet, and it may include others.
-! grep -rqsE --include='*.yaml' --include='*.yml' '(^|[ {,])grpc:' . || extras+=,grpc
+for extra in grpc openapi; do
+  ! grep -rqsE --include='*.yaml' --include='*.yml' "(^|[ {,])$extra:" . || extras+=,$extra
+done
 [[ $INPUT_UPLOAD != *s3://* ]] || extras+=,s3
 [[ $INPUT_UPLOAD != *gs://* ]] || extras+=,gcs
 "$home/venv/bin/python" -I -m pip "${install[@]}" "${GITHUB_ACTION_PATH}[$extras]"

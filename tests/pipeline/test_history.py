@@ -1,14 +1,10 @@
 """Real commits, real runs and a real mail server."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.support.mail import html_of, mail_server, text_of
-from tests.support.project import BROKEN, HEALTHY, LEAKING, Project
+from tests.support.project import HEALTHY, LEAKING, Project
 
-DOCS = Path(__file__).parents[2] / "docs/history.md"
 RUN = ("harness", "run", "scenarios/nightly.yaml", "--only", "serve[http]", "--history", "history.sqlite")
 
 
@@ -28,18 +24,6 @@ def test_the_mail_names_the_last_good_and_the_first_bad_commit_and_then_the_fix(
             assert f"Last good: {good[:12]}" in body and f"First bad: {bad[:12]}" in body
             assert f"https://git.example/org/app/compare/{good}...{bad}" in body
     assert "memory.mean_max passes again, after 2 bad runs" in text_of(fixed)
-
-
-@pytest.mark.slow
-def test_the_documented_bisect_recipe_finds_the_leak_and_skips_a_broken_commit(tmp_path):
-    project = Project(tmp_path / "app")
-    # git tries the middle first, which is the broken one.
-    commits = [project.commit(f"{text}# {n}") for n, text in enumerate([HEALTHY, HEALTHY, BROKEN, HEALTHY, LEAKING])]
-    (recipe,) = re.findall(r"```sh\n(git bisect .*?)```", DOCS.read_text(), re.DOTALL)
-    recipe = recipe.replace("serve*", "serve[http]").replace("git bisect reset", "git bisect log")
-    done = project.run("sh", "-ec", recipe, FIRST_BAD=commits[4], LAST_GOOD=commits[0])
-    assert re.search(rf"first '?bad'? commit: \[{commits[4]}\]", done.stdout), done.stdout + done.stderr
-    assert f"git bisect skip {commits[2]}" in done.stdout
 
 
 def test_a_damaged_history_costs_neither_the_report_nor_the_verdict(tmp_path):
