@@ -32,9 +32,8 @@ def within(now, then):
 def test_a_result_loads_with_every_value(stored):
     written = json.loads((stored / "run/result.json").read_text())
     loaded = load_result(stored / "run")
-    assert [each.pop("aborted") for each in written["workloads"]] == [
-        each.ending == "aborted" for each in loaded.workloads
-    ]
+    for then, now in zip(written["workloads"], loaded.workloads, strict=True):
+        assert written["format"] > 2 or then.pop("aborted") == (now.ending == "aborted")
     assert within(loaded.model_dump(mode="json"), written) == written
 
 
