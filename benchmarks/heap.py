@@ -7,7 +7,6 @@ collections have lowered. The runs stay under build/heap/, where --judge-again r
 """
 
 import argparse
-import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,6 +18,8 @@ from programs import BUILD, Program, chosen, collected, run
 from harness.analyzer.judge import judge
 from harness.model.result import ProcessResult
 from harness.model.status import Status, worst
+from harness.pipeline.judging import judge_workload
+from harness.store.run_folder import load_result
 from harness.store.samples import load_recording
 
 LETTERS = {Status.PASS: ".", Status.FAIL: "F", Status.INCONCLUSIVE: "?", Status.ERROR: "E", Status.SKIPPED: "-"}
@@ -26,14 +27,12 @@ SIGNALS = ("resident", "heap", "verdict")
 
 
 def verdicts(folder: Path) -> tuple[list[Status], ProcessResult]:
-    process = ProcessResult.model_validate(
-        json.loads((folder / "result.json").read_text())["workloads"][0]["processes"][0]
-    )
+    process = judge_workload(load_result(folder).workloads[0], folder).processes[0]
     recording = load_recording(folder, process)
     if process.error or recording is None:
         return [Status.ERROR] * len(SIGNALS), process
     resident = replace(recording, series={"memory": recording.series["memory"]}, heaps=())
-    checks = judge(recording, process.applied).checks
+    checks = process.checks
     groups = (judge(resident, process.applied).checks, [each for each in checks if each.resource == "heap"], checks)
     return [worst(check.status for check in group) for group in groups], process
 

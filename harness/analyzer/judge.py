@@ -200,7 +200,9 @@ class _Checker:
             floor = max(floor, tuning.FLOOR_SHARE * float(np.median(memory.values)))  # no finer than for all of it
         is_live = rule.resource in ("heap", "outside_heap") and "outside_heap" in recording.series
         fine_floor, is_enough = (
-            floor_of_live_bytes(series.after(first), work_done(recording)) if is_live else (None, False)
+            floor_of_live_bytes(series.after(first), work_done(recording), may_be_compiling=not is_read(recording))
+            if is_live
+            else (None, False)
         )
         setting = Setting(
             axis=recording.axis,

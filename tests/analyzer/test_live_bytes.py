@@ -50,6 +50,15 @@ def test_a_leak_that_passes_is_within_the_bound(leak, requests):
     assert heap.status == "fail" or leak <= heap.at_most <= memory.at_most
 
 
+@pytest.mark.parametrize(("lacks", "status"), [(["work"], "fail"), (["work", "allocator"], "pass")])
+def test_without_counted_work_a_small_rise_fails_only_where_no_compiler_may_cause_it(lacks, status):
+    recording = server(hidden=200 * KB * X, seconds=75)
+    for key in lacks:  # a JVM's or Node's heap is collected, and has no allocator's figure
+        del recording.series[key]
+    heap = judged(recording)["heap"]
+    assert heap.status == status and (status == "fail" or heap.at_most * 75 >= 200 * KB)
+
+
 def test_the_bound_follows_the_noise():
     quiet, noisy = (judged(server(hidden=swing * teeth(9)))["memory"].at_most for swing in (0, 3 * MB))
     assert quiet < 130 and noisy > 2 * quiet
