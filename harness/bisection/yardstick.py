@@ -16,20 +16,20 @@ Look = tuple[float, WorkloadResult]  # a run as it was judged after so many seco
 _CLEAR = 0.25  # of the distance between the ends: so far from the line must a run be, to end early
 
 
-class _Figure(NamedTuple):
+class _Standing(NamedTuple):
     value: float
     low: float
     high: float
     check: CheckResult
 
 
-def _figure(run: WorkloadResult, process: str, key: str, measure: str) -> _Figure | None:
+def _figure(run: WorkloadResult, process: str, key: str, measure: str) -> _Standing | None:
     checks = (check for each in run.processes if each.name == process for check in each.checks if check.key == key)
     for check in checks:
         if (value := magnitudes_of(check).get(measure)) is not None:
             low, high = check.interval or (0, 0)
             doubt = (high - low) / 2 * (abs(value / check.value) if check.value else 1)
-            return _Figure(value, value - doubt, value + doubt, check)
+            return _Standing(value, value - doubt, value + doubt, check)
     return None
 
 
@@ -44,7 +44,7 @@ class Yardstick:
     bad: float = 0
     line: float = 0
 
-    def _figure(self, run: WorkloadResult) -> _Figure | None:
+    def _figure(self, run: WorkloadResult) -> _Standing | None:
         return _figure(run, self.process, self.key, self.measure)
 
     def early_mark(self, run: WorkloadResult) -> Mark | None:

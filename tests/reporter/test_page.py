@@ -191,7 +191,7 @@ def reader(browser, story, request):
 def test_the_card_gives_both_commits_and_the_owner_and_leads_to_the_process_and_its_flame_graph(reader):
     assert reader.inner_text("h1").startswith("api keeps 900 MB an hour, worse since 0003000; 1 more problem")
     card = reader.locator(".problem.fail")
-    assert card.locator("dt:visible").all_inner_texts() == ["Rate", "Why", "Since", "Worse", "Owner"]
+    assert card.locator("dt:visible").all_inner_texts() == ["Rate", "Why", "Since", "Worse", "Owner", "Next"]
     began, worsened = (link.get_attribute("href") for link in card.get_by_text("See the difference").all())
     assert "/compare/0001" in began and "/compare/0002" in worsened and "last good run" in card.inner_text()
     assert reader.get_by_text("Open the ticket").get_attribute("href") == "https://example.org/412"

@@ -13,7 +13,7 @@ import pytest
 
 from harness.integrations.levels import Levels, less
 from harness.integrations.suite.repeats import fixtures_of
-from harness.integrations.suite.screening import CLEAR, LARGE, Suspect, reaches
+from harness.integrations.suite.screening import CLEAR, LARGE, SuspectTest, reaches
 
 # A run has to keep so many bytes, or so many for each second of its work: a busy one is noisy, and dear to repeat.
 _LEAST_BYTES, _LEAST_BYTES_A_SECOND = 2000, 200_000
@@ -37,7 +37,7 @@ class Leak:
 
 
 @dataclass
-class Outcome:
+class Confirmation:
     tests: int = 0
     repeated: int = 0
     passed_over: int = 0
@@ -52,13 +52,13 @@ def function_of(item: pytest.Item) -> str:
 
 class Confirming:
     def __init__(self, read: Callable[[], Levels], run: RunAgain, tests: Sequence[pytest.Item]) -> None:
-        self.outcome = Outcome(len(tests))
+        self.outcome = Confirmation(len(tests))
         self._read, self._run = read, run
         self._guilty: dict[Any, Levels] = {}  # by the name of a test's function, or the definition of a fixture
         self._runs = Counter(each for test in tests for each in (function_of(test), *fixtures_of(test).values()))
         self._has_passed = True
 
-    def examine(self, suspects: Sequence[Suspect], session_s: float) -> None:
+    def examine(self, suspects: Sequence[SuspectTest], session_s: float) -> None:
         """The largest first."""
         left_s = max(_SHARE_OF_TIME * session_s, _LEAST_S)
         for suspect in sorted(suspects, key=lambda each: -max(a / b for a, b in zip(each.gain, LARGE, strict=True))):

@@ -11,7 +11,7 @@ import pytest
 
 from harness.integrations.levels import reading_levels
 from harness.integrations.suite import repeats
-from harness.integrations.suite.confirming import Confirming, Leak, Outcome
+from harness.integrations.suite.confirming import Confirmation, Confirming, Leak
 from harness.integrations.suite.screening import LARGE, Screening
 from harness.text.printing import listing
 from harness.text.units import format_size, plural
@@ -23,7 +23,7 @@ _Wrapper = Generator[None, Any, None]
 
 class MemoryGrowth:
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._outcome = config, Outcome()
+        self._config, self._outcome = config, Confirmation()
         self._screening: Screening | None = None
         self._tests: dict[pytest.Item, None] = {}  # that were called in this process
         self._failed: set[str] = set()
@@ -109,7 +109,7 @@ class MemoryGrowth:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        whole, part = self._outcome, Outcome(**getattr(node, "workeroutput", {}).pop("memory_growth", {}))
+        whole, part = self._outcome, Confirmation(**getattr(node, "workeroutput", {}).pop("memory_growth", {}))
         for name in ("tests", "repeated", "passed_over"):
             setattr(whole, name, getattr(whole, name) + getattr(part, name))
         whole.once |= part.once
@@ -136,7 +136,7 @@ def _told(leak: Leak) -> str:
     return f"{leak.name} keeps {_amounts(leak.each)} each time it runs.{whole * (leak.runs > 1)} {leak.holder}".strip()
 
 
-def _summary(outcome: Outcome) -> Iterator[str]:
+def _summary(outcome: Confirmation) -> Iterator[str]:
     if not outcome.tests:
         yield "Nothing was judged: the session was cut short, or its tests ran in other processes, as under --forked."
         return

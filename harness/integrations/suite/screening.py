@@ -23,7 +23,7 @@ def reaches(gain: Levels, least: Levels) -> bool:
 
 
 @dataclass(eq=False)
-class Suspect:
+class SuspectTest:
     items: Sequence[pytest.Item]  # several, where they were too quick to be worth a reading each
     gain: Levels
     took_s: float
@@ -34,10 +34,10 @@ class Screening:
     """What survives a reading is frozen, so that the next collection has only one test's objects to look at."""
 
     def __init__(self, read: Callable[[], Levels]) -> None:
-        self.suspects: list[Suspect] = []
+        self.suspects: list[SuspectTest] = []
         self._read, self._is_reading = read, False
         self._items: list[pytest.Item] = []
-        self._in_module: list[Suspect] = []
+        self._in_module: list[SuspectTest] = []
         self.ending: list[object] = []  # the values of session fixtures, which would hide a gain if they went unseen
         self._creep = self._reading_due = self._sweep_due = 0.0
         self._level = self._module_level = self._reading(sweeps=True)
@@ -81,7 +81,7 @@ class Screening:
         # Small gains add up, and the test that fills the measure stands for them. A large loss may hide a gain.
         self._creep = max(self._creep + gain[0], 0)
         if reaches((max(self._creep, -gain[0]), *gain[1:]), CLEAR):
-            self._in_module.append(Suspect(self._items, gain, took_s))
+            self._in_module.append(SuspectTest(self._items, gain, took_s))
             self._creep = 0
         self._items, self._level = [], level
         is_large = ends_module and any(reaches(each.gain, LARGE) for each in self._in_module)
