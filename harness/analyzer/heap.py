@@ -27,6 +27,7 @@ _LONGEST_GAP = 0.3
 # Node programs gained up to 4 MB so, and a healthy Tomcat up to 25 MB.
 _SURELY_THE_RUNTIMES_BYTES, _PERHAPS_THE_RUNTIMES_BYTES = 5 * MB, 48 * MB
 _SLICES = 8
+_TOO_WIDE = 3  # times the rise that it is to explain; healthy servers with cyclic garbage came to 1.7
 _STEADY_BYTES = 2 * MB  # the Parallel collector's own tables crept by 1 MB
 # Live data that moves from one arena to another leaves at most its own size behind. More is large, within these bounds.
 _LARGE_RETENTION_BYTES = 32 * MB, 256 * MB
@@ -99,7 +100,7 @@ def _from_two_curves(
     if is_read(recording) and _tells_little(heap, recording):
         is_gos = "go_collections" in recording.series and whole.status is not Status.PASS
         return _between_rare_collections(whole, outside, recording) if is_gos else whole
-    if heap.status is outside.status is Status.PASS:
+    if heap.status is outside.status is Status.PASS and not _may_be_live(whole, heap, recording):
         return _with_level_heap(whole, heap, outside, recording)
     if whole.status is Status.PASS or _is_mallocs(recording):
         return whole
@@ -107,6 +108,22 @@ def _from_two_curves(
         return outside.replace(message=f"The live heap is level. {outside.message}")
     message = "Memory rose, which may be only the runtime enlarging its heap. The live heap cannot tell yet."
     return overruled(whole, Objection(Weight.PERHAPS_HARMLESS, message, "runtime", run_for=heap.run_for))
+
+
+def _may_be_live(whole: CheckResult, heap: CheckResult, recording: Recording) -> bool:
+    """A heap that swings passes with a wide bound. It then cannot lay a rise of resident memory to the allocator."""
+    rate, bound, series = whole.value or 0, heap.at_most or 0, measured(recording, "heap")
+    if whole.status is Status.PASS or not (_is_mallocs(recording) and series and 0 < rate < bound):
+        return False
+    if bound > _TOO_WIDE * rate or heap.per != whole.per:
+        return True
+    since = whole.warmup_end or float(recording.position[0])
+    lows, resident = (_lows_by_third(each, since) for each in (series, measured(recording, "memory") or series))
+    return len(lows) == len(resident) == 3 and bool(np.diff(lows).min() > np.diff(resident).mean() / 2 > 0)
+
+
+def _lows_by_third(series: Series, since: float) -> list[float]:
+    return [part.min() for part in np.array_split(series.values[series.position >= since], 3) if len(part)]
 
 
 def _is_mallocs(recording: Recording) -> bool:

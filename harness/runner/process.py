@@ -243,6 +243,8 @@ class ManagedProcess:
     def begin_overtime(self) -> None:
         if self.recorder.origin is not None and (self.is_running or self._restarts_each_round):
             self._overtime_s = round(time.monotonic() - self.recorder.origin, 3)
+        for gauge in self._gauges:
+            gauge.begin_overtime()
         if self._heap and self._heap.needs_overtime:
             self._heap.begin_overtime()
 

@@ -59,6 +59,15 @@ def test_without_counted_work_a_small_rise_fails_only_where_no_compiler_may_caus
     assert heap.status == status and (status == "fail" or heap.at_most * 75 >= 200 * KB)
 
 
+def test_a_heap_that_swings_too_much_to_tell_does_not_excuse_a_rise_of_resident_memory():
+    """As in a Dask worker, whose few readings fall in and between its tasks."""
+    recording = server(live=10 * MB * X)
+    heap, places = np.full(len(X), np.nan), np.linspace(0, len(X) - 1, 14).astype(int)
+    heap[places] = (recording.series["heap"][places] + 45 * MB * np.isin(range(14), [1, 2, 4, 7, 11])).round()
+    recording.series["heap"] = heap
+    assert statuses(recording)["memory"] == "fail"
+
+
 def test_the_bound_follows_the_noise():
     quiet, noisy = (judged(server(hidden=swing * teeth(9)))["memory"].at_most for swing in (0, 3 * MB))
     assert quiet < 130 and noisy > 2 * quiet

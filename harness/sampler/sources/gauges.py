@@ -32,7 +32,7 @@ class GaugeSource:
         self._gauges, self._subject = gauges, subject
         self._unread = {gauge.name: "it did not answer in time" for gauge in gauges}
         self._began: float | None = None
-        self._due = 0.0
+        self._due, self._is_ended = 0.0, False
         self._command: Query | None = None
 
     @property
@@ -42,7 +42,11 @@ class GaugeSource:
 
     def is_due(self, sample: Sample, now: float) -> bool:
         self._began = self._began or now
-        return now >= self._due
+        return now >= self._due and not self._is_ended
+
+    def begin_overtime(self) -> None:
+        """Overtime judges no gauge, and the connections of its reads would leave garbage that passes for a leak."""
+        self._is_ended = True
 
     def read(self, sample: Sample, now: float) -> Answer:
         with self._subject.meddling.with_processes(sample.pids):
