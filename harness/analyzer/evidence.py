@@ -38,6 +38,7 @@ class Circumstances:
     programs: Mapping[str, float] = field(default_factory=dict)  # the share of the run for which each was in the tree
     work: Work | None = None
     work_is_shared: bool = False
+    has_uncounted_work: bool = False  # of a client beside those that are counted
     unseen_heap: UnseenHeap | None = None
     collections: Collections | None = None
     of_the_workload: Sequence[Objection] = ()
@@ -130,7 +131,8 @@ class Witness:
             return
         gained = (check.rate_per_request or np.inf) * done
         is_small = check.signal.unit == "bytes" and check.limit is None and gained < _SMALL_RISE * check.signal.floor
-        if is_small and done < _LITTLE_WORK and not stops_with_the_hang_ups(check, self._overtime):
+        is_little = done < _LITTLE_WORK and not self._circumstances.has_uncounted_work
+        if is_small and is_little and not stops_with_the_hang_ups(check, self._overtime):
             run_for = float(np.ptp(self._recording.position)) * max(2 * _LITTLE_WORK / done, tuning.LONGER)
             message = (
                 f"Its {check.signal.label} rose by {format_size(gained)} over {plural(done, 'request')}. So small a "

@@ -77,6 +77,7 @@ def _judge_process(
 
 
 def _circumstances_of(process: ProcessRecord, workload: WorkloadRecord) -> Circumstances:
+    others = (each for each in workload.processes if each.name != process.name)
     return Circumstances(
         is_live=workload.duration_s is not None or process.ended_s is not None,
         ended_at=process.coverage.until if process.coverage else process.ended_s,
@@ -86,6 +87,7 @@ def _circumstances_of(process: ProcessRecord, workload: WorkloadRecord) -> Circu
         programs=process.programs,
         work=process.work,
         work_is_shared=process.work_is_shared,
+        has_uncounted_work=any(each.role == "client" and (each.work is None or each.work_is_shared) for each in others),
         unseen_heap=process.unseen_heap,
         collections=process.collections,
         of_the_workload=list(objections_to_workload(workload)),

@@ -68,6 +68,13 @@ def test_a_heap_that_swings_too_much_to_tell_does_not_excuse_a_rise_of_resident_
     assert statuses(recording)["memory"] == "fail"
 
 
+@pytest.mark.parametrize(("uncounted", "status"), [(False, "inconclusive"), (True, "fail")])
+def test_few_counted_requests_are_not_little_work_beside_a_client_that_is_not_counted(uncounted, status):
+    circumstances = Circumstances(is_live=True, work=Work(done=400, failed=0), has_uncounted_work=uncounted)
+    checks = judge(server(live=3 * MB * X, requests=400), CHECKS, circumstances=circumstances).checks
+    assert checks[0].status == status
+
+
 def test_the_bound_follows_the_noise():
     quiet, noisy = (judged(server(hidden=swing * teeth(9)))["memory"].at_most for swing in (0, 3 * MB))
     assert quiet < 130 and noisy > 2 * quiet
