@@ -204,6 +204,7 @@ def test_inputs_stay_text(github, project):
     assert not (project.folder / "made").exists()
 
 
+@pytest.mark.slow
 def test_shards_merge_and_mail_once_also_when_one_or_all_are_lost(github, project, tmp_path):
     scenario = project.folder / SCENARIO
     scenario.write_text(scenario.read_text() + "email: {to: [team@example.org]}\n")

@@ -62,6 +62,7 @@ def test_a_run_that_is_too_short_is_inconclusive(tmp_path, options, code):
     assert (done.code, done.result["status"]) == (code, "inconclusive")
 
 
+@pytest.mark.slow
 def test_run_until_sure_passes_a_cache_that_fills_after_min_and_fails_its_unbounded_twin(tmp_path):
     def twin(name, turns):
         return {

@@ -110,6 +110,7 @@ def test_a_workload_that_kills_its_supervisor_is_an_error_and_is_ended(tmp_path)
     cli.wait_for(lambda: not cli.is_alive(int(done.log())))
 
 
+@pytest.mark.slow
 def test_a_flood_without_line_ends_costs_no_memory_and_the_log_keeps_both_ends(tmp_path):
     flood = (
         "print('FIRST'); chunk = bytes(range(128, 256)) * 8192\nfor _ in range(300): os.write(1, chunk)\nprint('LAST')"
