@@ -1,5 +1,7 @@
 """A real repository through a team's week, by the action's own steps, with a real mail server and a webhook."""
 
+import re
+
 import pytest
 
 from harness.store.run_folder import load_result
@@ -63,8 +65,8 @@ def test_a_week(tmp_path):
         assert (code, subject, notice.splitlines()[0]) == (0, "[PASS]", "orders passed.")
 
         code, subject, notice = night(400_000)
-        assert (code, subject) == (1, f"[FAIL] - 1 new ({commits[0]}..{commits[1]})")
-        assert "orders / app: growth of memory" in notice
+        assert code == 1 and re.fullmatch(rf"\[FAIL\] - app keeps \d+ KB a round, since {commits[1]}", subject)
+        assert subject.partition(" - ")[2] in notice and f"{commits[0]}..{commits[1]}" in notice
         assert notice.endswith(f"https://git.localhost/org/app/actions/runs/{github.run_id}")
 
         code, subject, notice = night(400_000, KNOWN)
@@ -73,11 +75,11 @@ def test_a_week(tmp_path):
         assert "| KNOWN | orders | app |" in night.job.summary.read_text()
 
         code, subject, notice = night(4_000_000, KNOWN)
-        worse = f"({commits[2]}..{commits[3]})"
-        assert (code, subject) == (1, f"[FAIL] - 1 worse {worse}")
-        assert "but only up to 1MB/round" in text_of(inbox.messages[0]) and "1 worse" in notice
+        assert code == 1 and subject.endswith(f" MB a round, worse since {commits[3]}")
+        assert "but only up to 1MB/round" in text_of(inbox.messages[0]) and f"{commits[2]}..{commits[3]}" in notice
 
-        assert night(4_000_000, KNOWN) == (1, f"[FAIL] - 1 still failing {worse}", "")
+        code, subject, notice = night(4_000_000, KNOWN)
+        assert (code, notice) == (1, "") and subject.endswith(f" MB a round, since {commits[1]}")
 
         # A pull request is not blamed for main's leak, but its second push is for making that worse.
         event = pull_request_event(tmp_path)
@@ -85,7 +87,7 @@ def test_a_week(tmp_path):
         assert "Nothing is new or worse" in github.comments[0]["body"] and "::error" not in night.job.log
         assert night(10_000_000, KNOWN, event) == (1, "", "")
         (comment,) = (each["body"] for each in github.comments)
-        assert f"1 worse ({commits[4]}..{commits[6]})" in comment and "@all" not in comment and "#412" not in comment
+        assert f"worse since {commits[6]}" in comment and "@all" not in comment and "#412" not in comment
 
         code, subject, notice = night(0, KNOWN)
         assert (code, subject) == (0, f"[PASS] - 1 fixed ({commits[4]}..{commits[7]})")

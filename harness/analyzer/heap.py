@@ -165,7 +165,9 @@ def _rises_steadily(floors: Floats) -> bool:
 
 def _with_level_heap(whole: CheckResult, heap: CheckResult, outside: CheckResult, recording: Recording) -> CheckResult:
     since = whole.warmup_end or max(ready_at(recording), float(recording.position[0]))
-    (level, rose), (live, _) = (_level_and_gain(measured(recording, key), since) for key in ("memory", "heap"))
+    (level, rose), (live, kept) = (_level_and_gain(measured(recording, key), since) for key in ("memory", "heap"))
+    if whole.status is Status.PASS and 2 * kept > rose > whole.signal.floor:
+        return whole  # a step that the program keeps, which that verdict names
     keeper = "The runtime enlarged its heap"
     if _is_mallocs(recording):
         held, retained = _level_and_gain(measured(recording, "allocator"), since)

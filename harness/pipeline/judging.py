@@ -115,8 +115,14 @@ def is_unsure(workload: WorkloadRecord, share_done: float, folder: Path) -> bool
 
 
 def has_late_rise(workload: WorkloadRecord, folder: Path) -> bool:
-    checks = [check for process in judge_workload(workload, folder).processes for check in process.checks]
-    return any(each.decided_by == "late_rise" for each in checks) and all(each.status != Status.FAIL for each in checks)
+    """That came with a new process. In one that was there all along, a rise that ends soon may have hit a limit."""
+    processes = judge_workload(workload, folder).processes
+    if any(check.status is Status.FAIL for each in processes for check in each.checks):
+        return False
+    late = (each for each in processes if any(check.decided_by == "late_rise" for check in each.checks))
+    recordings = filter(None, (load_recording(folder, each) for each in late))
+    counts = (each.series["processes"] for each in recordings if "processes" in each.series)
+    return any(np.nanmax(each[-3:]) > np.nanmedian(each) for each in counts)
 
 
 def has_small_rise(workload: WorkloadRecord, folder: Path) -> bool:

@@ -4,20 +4,22 @@ import pytest
 
 from tests.support import cli
 
-# The job starts in the last second of the duration. It gives its memory back after two, or never stops taking more.
+# A child starts in the last second of the duration. It soon ends, or never stops taking more.
 LATE_JOB = """
 open("ready", "w").close()
 while not os.path.exists("begun"):
     time.sleep(0.01)
 time.sleep(11.5)
+if os.fork():
+    os.wait()
+    time.sleep(60)
 kept = []
 for turn in range(400):
     kept.append(os.urandom(1_000_000))
     if turn == 30 and sys.argv[1] == "job":
         break
     time.sleep(0.04)
-kept.clear()
-time.sleep(60)
+os._exit(0)
 """
 
 
