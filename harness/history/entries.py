@@ -160,16 +160,16 @@ def add(database: sqlite3.Connection, run: RunResult) -> None:
         " why) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(*row(verdict), *_particulars(verdict), _why(verdict)) for verdict in verdicts_of(run)],
     )
+    figures = [(row(each), each) for each in figures_of(run)]
     database.executemany(
         "INSERT OR IGNORE INTO figures (subject, started, run, status, settings, level, peak, rate, per, unit)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [(*row(each), each.level, each.peak, each.rate, each.per, each.signal.unit) for each in figures_of(run)],
+        [(*key, each.level, each.peak, each.rate, each.per, each.signal.unit) for key, each in figures],
     )
-    for figure in figures_of(run):
+    for key, figure in figures:
         if figure.sketch:
-            key = row(figure)[:4]
             database.execute(
-                "INSERT OR IGNORE INTO sketches VALUES (?, ?, ?, ?, ?)", (*key, figure.sketch.model_dump_json())
+                "INSERT OR IGNORE INTO sketches VALUES (?, ?, ?, ?, ?)", (*key[:4], figure.sketch.model_dump_json())
             )
             database.execute(
                 "DELETE FROM sketches WHERE subject = ?1"

@@ -62,13 +62,6 @@ class Overview:
         query = "SELECT * FROM subjects WHERE name = ? AND cadence = ? ORDER BY workload, process, number"
         self._subjects = database.execute(query, (name, cadence)).fetchall()
 
-    def runs_with_known_leaks(self) -> set[int]:
-        """Of the recent ones."""
-        query = "SELECT run FROM verdicts WHERE subject = ? AND started >= ? AND known_json IS NOT NULL"
-        return {
-            run for each in self._subjects for (run,) in self._database.execute(query, (each["number"], self._recently))
-        }
-
     def workloads(self) -> dict[str, dict[int, tuple[Status, bool]]]:
         """For each, by recent run: its status with known leaks taken as passes, and whether it had any."""
         found: dict[str, dict[int, tuple[Status, bool]]] = {}

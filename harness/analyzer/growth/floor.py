@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness.analyzer.growth import tuning
+from harness.analyzer.growth.kept import swing
 from harness.analyzer.series import Series, by_round
 
 
@@ -28,5 +29,4 @@ def _given_back(series: Series) -> float:
     values = series.values[int(len(series) * tuning.TAIL_STARTS[1]) :]
     if len(values) < tuning.END_POINTS:
         return 0
-    lows = sliding_window_view(values, tuning.END_POINTS).min(axis=1)
-    return float((np.maximum.accumulate(lows) - lows).max())
+    return swing(sliding_window_view(values, tuning.END_POINTS).min(axis=1))

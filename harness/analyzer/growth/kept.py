@@ -37,13 +37,13 @@ def true_to_its_plot(rule: Rule, passed: Assessment, series: Series, since: floa
     return replace(passed, at_most=max(gained, gain) * passed.curve.span / (x[-1] - x[0]))
 
 
-def _swing(y: Floats) -> float:
+def swing(y: Floats) -> float:
     """The most that it was seen to give back."""
     return float((np.maximum.accumulate(y) - y).max())
 
 
 def _gain(y: Floats) -> float:
-    return float(y[-1] - y[0]) - _swing(y)
+    return float(y[-1] - y[0]) - swing(y)
 
 
 def _when(x: Floats, y: Floats, base: float, gain: float) -> tuple[float, float]:
@@ -55,7 +55,7 @@ def _when(x: Floats, y: Floats, base: float, gain: float) -> tuple[float, float]
 def _late_rise(x: Floats, y: Floats, since: float, floor: float) -> tuple[float, float] | None:
     """Its size and its length, unless the curve has been level again for as long as it rose."""
     cut = min(int(np.searchsorted(x, since)), len(x) - 1)
-    if not cut or (rise := float(y[-1] - y[:cut].max())) <= max(floor, _swing(y[:cut])):
+    if not cut or (rise := float(y[-1] - y[:cut].max())) <= max(floor, swing(y[:cut])):
         return None
     began, ended = _when(x, y, float(y[:cut].max()), rise)
     has_settled = (x > ended).sum() >= tuning.FEWEST_FOR_SLOPE and x[-1] - ended >= ended - began

@@ -122,12 +122,14 @@ def _write_series(overview: Overview, out: Path, stems: set[str]) -> SeriesSecti
     for run in shown.values():
         stems.add(str(run.number))
         write_atomically(out / page_of(run), _run_page(overview, run, title))
+    outcomes = overview.workloads()
+    with_known_leaks = {run for runs in outcomes.values() for run, (_, has_known) in runs.items() if has_known}
     workloads = {
         name: {run: word_for_whole(status, has_known_leak=has_known) for run, (status, has_known) in runs.items()}
-        for name, runs in overview.workloads().items()
+        for name, runs in outcomes.items()
     }
     failing = [each for each in found if not each.known]
-    return SeriesSection(title, overview.runs, overview.runs_with_known_leaks(), failing, known, lines, workloads)
+    return SeriesSection(title, overview.runs, with_known_leaks, failing, known, lines, workloads)
 
 
 def _run_page(overview: Overview, run: Past, title: str) -> str:
