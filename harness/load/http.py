@@ -150,7 +150,7 @@ class HttpClient:
 
 
 def _retire(answer: aiohttp.ClientResponse, exchange: Exchange) -> None:
-    if answer.connection and answer.connection.protocol:
+    if answer.connection and answer.connection.protocol is not None:  # a queue, which is false while it is empty
         answer.connection.protocol.force_close()
     elif exchange.transport:  # the whole answer is here
         exchange.transport.close()

@@ -62,6 +62,11 @@ def test_a_request_that_the_server_drops_is_a_failure_and_is_not_sent_again(meth
     assert sent.failure == f"{method} / lost its connection before the answer"
 
 
+def test_an_error_whose_body_follows_its_headers_is_read_whole_and_ends_its_connection():
+    sent = send(answering("it ", "broke", status=500), count=5, concurrency=1, status=500, expect={"contains": "broke"})
+    assert (sent.whole.done, sent.whole.failed, sent.connections) == (5, 0, 5)
+
+
 @pytest.mark.parametrize(
     ("settings", "uses"),
     [
