@@ -29,11 +29,15 @@ def reading_levels(*, trims: bool = True) -> Iterator[Callable[[], Levels]]:
     except UnknownAllocatorError:
         live_bytes, must_trace = (lambda: tracemalloc.get_traced_memory()[0]), not tracemalloc.is_tracing()
 
+    trimmed_to = 0
+
     def read() -> Levels:
+        nonlocal trimmed_to
         gc.collect()
-        if trim:
-            trim(0)
         own = read_own()
+        if trim and own.memory != trimmed_to:  # that is slow, and what it returns is soon taken again
+            trim(0)
+            trimmed_to = (own := read_own()).memory
         return live_bytes(), own.memory, own.fds or 0, own.threads
 
     if must_trace:

@@ -103,7 +103,7 @@ class PythonCensus(Profiler):
         for paths in series:
             censuses = [json.loads(path.read_bytes()) for path in paths]
             python, at_exit = interpreter_of(censuses[-1]["python"]), censuses[-1]["at_exit"] - censuses[0]["at_exit"]
-            for found in find_holders([[_row(*cells) for cells in census["rows"]] for census in censuses]):
+            for found in find_holders([[census_row(*cells) for cells in census["rows"]] for census in censuses]):
                 if holder := _in_a_registry(_in_its_module(found, censuses[-1]["shared"]), at_exit):
                     allocated = (*(_with_functions(stack, python) for stack in holder.allocated[:1]), *holder.allocated)
                     holders.append(replace(holder, interpreter=python, allocated=allocated, span=span))
@@ -124,7 +124,7 @@ class PythonCensus(Profiler):
         )
 
 
-def _row(
+def census_row(
     parent: int, label: str, kind: str, objects: int, size: int, entries: int, file: str, address: int, facts: Any
 ) -> PathRow:
     traced = facts.pop("origins", ())

@@ -100,14 +100,14 @@ class Confirming:
         return has_passed
 
     def _blame(self, item: pytest.Item, culprit: Any, name: str, fixtures: Sequence[str] | None) -> None:
-        from harness.integrations.suite.holders import name_holder
-
         runs = self._runs[culprit] if getattr(culprit, "scope", "function") == "function" else 1
         if (each := self._kept_by(item, fixtures, runs, is_final=True)) == _NOTHING:
             return
         self._guilty[culprit] = each
         leak = Leak(item.nodeid, item.location, name, each, runs)
         if 0 < each[0] < _HARMFUL[0]:
+            from harness.integrations.suite.holders import name_holder  # takes half a second
+
             known = [other.holder for other in self.outcome.leaks if other.name.startswith("The fixture ")]
             leak.holder = name_holder(lambda: self._run(item, fixtures), each[0], item.config.rootpath, known)
         self.outcome.leaks.append(leak)

@@ -15,7 +15,7 @@ from harness.diagnosis.owners import Owners, owner_in_words
 from harness.profilers.holders import FEWEST_CENSUSES, LEAST_BYTES, find_holders
 from harness.profilers.injected import census, object_graph, tensors
 from harness.profilers.profiler import interpreter_of
-from harness.profilers.python_census import _row
+from harness.profilers.python_census import census_row
 from harness.runtimes.injected.mailbox import describe_python
 
 _LONGEST_S = 60
@@ -36,7 +36,7 @@ def name_holder(run: Callable[[], object], each_bytes: float, home: Path, known:
             gc.collect()
             census.take(PyDLL(None), object_graph, tensors, python, os.fsencode(path), {"longest_s": _LONGEST_S})
             gc.freeze()
-        censuses = [[_row(*cells) for cells in json.loads(path.read_bytes())["rows"]] for path in paths]
+        censuses = [[census_row(*cells) for cells in json.loads(path.read_bytes())["rows"]] for path in paths]
         for holder in find_holders(censuses):
             is_enough = holder.opaque or holder.size >= _LEAST_SHARE * each_bytes * runs * (len(paths) - 1)
             owner = Owners(home, interpreter_of(python)).first_owner(holder.declared)

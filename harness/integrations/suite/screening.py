@@ -1,9 +1,11 @@
 """Reads the process between tests, cheaply, and notes after which ones it held more."""
 
 import gc
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import median_low
 from time import perf_counter
 
 import pytest
@@ -13,7 +15,8 @@ from harness.integrations.suite.repeats import output_kept
 
 LARGE = (1e6, 32e6, 1, 1)  # a suspect with such a gain is run again, whatever that costs
 CLEAR = (64_000, 4e6, 1, 1)  # of the noise
-_PYTESTS_OWN_BYTES = 5000  # for each test: its reports, without their output
+_PYTESTS_OWN_BYTES = 5000  # at most, for each test: its reports, without their output
+_RECENT = 5  # readings, which tell what that really is
 _TESTING_PER_READING, _TESTING_PER_SWEEP = 20, 50  # in time
 _SLOW_S = 0.1  # tests that take so long together are read, whatever readings have cost
 
@@ -39,6 +42,7 @@ class Screening:
         self._items: list[pytest.Item] = []
         self._in_module: list[SuspectTest] = []
         self.ending: list[object] = []  # the values of session fixtures, which would hide a gain if they went unseen
+        self._gains_by_test = deque[float]([_PYTESTS_OWN_BYTES], _RECENT)
         self._creep = self._reading_due = self._sweep_due = 0.0
         self._level = self._module_level = self._reading(sweeps=True)
         self._read_at = perf_counter()
@@ -73,14 +77,18 @@ class Screening:
 
     def after(self, item: pytest.Item, *, ends_module: bool) -> None:
         self._items.append(item)
-        self._excuse((_PYTESTS_OWN_BYTES + output_kept(item), 0, 0, 0))
+        self._excuse((output_kept(item), 0, 0, 0))
         took_s = perf_counter() - self._read_at
         if perf_counter() < self._reading_due and took_s < _SLOW_S and not ends_module:
             return
-        gain = less(level := self._reading(), self._level)
+        level, count = self._reading(), len(self._items)
+        kept = level[0] - self._level[0]
+        self._gains_by_test.append(kept / count)
+        self._excuse((count * min(max(median_low(self._gains_by_test), 0), _PYTESTS_OWN_BYTES), 0, 0, 0))
+        gain = less(level, self._level)
         # Small gains add up, and the test that fills the measure stands for them. A large loss may hide a gain.
-        self._creep = max(self._creep + gain[0], 0)
-        if reaches((max(self._creep, -gain[0]), *gain[1:]), CLEAR):
+        self._creep = max(self._creep + kept - count * _PYTESTS_OWN_BYTES, 0)
+        if reaches((max(self._creep, abs(gain[0])), *gain[1:]), CLEAR):
             self._in_module.append(SuspectTest(self._items, gain, took_s))
             self._creep = 0
         self._items, self._level = [], level
