@@ -228,7 +228,9 @@ class MemoryFindings:
 
     def _found(self) -> tuple[float, str]:
         in_stacks = sum(self._size_of(each) for each, _ in self._suspects) if self._stacks else 0
-        most = max((in_stacks, "the stacks"), (self._in_holders, "the holders"))
+        garbage = (each.size for each in self._of(Keeping.CYCLE) if not (each.kept_pace and self._has_lasted(each)))
+        in_holders = self._in_holders - sum(garbage) * (not self._was_freed)
+        most = max((in_stacks, "the stacks"), (in_holders, "the holders"))
         in_blocks = sum(each.size for each in self._of(Keeping.BLOCKS))
         return (in_blocks, "the blocks") if most[0] < _ENOUGH * in_blocks else most
 
@@ -244,7 +246,9 @@ class MemoryFindings:
         if not self.is_told:
             return f"We could not tell why. {text}. {self._ruled_out()}".strip()
         if self._found()[0] and self.findings[0].kind in ("holder", "stack", "blocks") and not self._is_native:
-            text += f", and {self._found()[1]} explain {self.explained:.0%} of the growth"
+            text += f", and {self._found()[1]} explain {self.explained:.0%} of the "
+            is_inflated = self._grew > 2 * self._whole > SMALLEST_BYTES
+            text += f"{format_size(self._whole)} that it gains without a profiler" if is_inflated else "growth"
         if self._grew < self._expected / 2 and not self._is_native and self._found()[0] < self._expected / 2:
             text += f". That was {self._pace.compared_with(self._grew, *self._span)}"
         is_displaced = self.outside and not self.outside[0].classic

@@ -31,6 +31,7 @@ from harness.text.units import format_duration
 _LONGEST_S = 900.0
 _LEAST_ROOM = 300  # it ends once it has gained twice what that run did, and so many times the least that matters
 _SWEEPING = 50
+_READING = 0.15  # of a burst's time, for further readings
 _KEYS = 16  # so few that a cache of them is full before anything is measured
 _POLL_S, _SETTLING_S, _IDLE_S, _COLLECTING_S, _READS = 0.002, 0.02, 0.3, 20.0, 5
 
@@ -171,11 +172,12 @@ class _Hunt:
             turns = (each for turn in range(max(own.values(), default=0)) for each in own if turn < own[each])
             load.steer([(each.index, "connect" if connects else each.manner) for each in turns])
         self._await(lambda: all(load.is_idle for load in self._loads.values()))
-        for (client, index), variant in {(each.kind[0], each.index): each for each in burst}.items():
+        for client, index in {(each.kind[0], each.index) for each in burst}:
             done = self._loads[client].steered[index]
             counts.update({REQUEST: done.done + done.failed, HANG_UP: done.hung_up, **done.statuses})
-            if variant.manner == "plain":
-                variant.status = max(done.statuses, key=done.statuses.__getitem__, default="")
+        for variant in (each for each in burst if each.manner == "plain"):
+            statuses = self._loads[variant.kind[0]].steered[variant.index].statuses
+            variant.status = max(statuses, key=statuses.__getitem__, default="")
         counts[CONNECTION] += sum(load.connections for load in self._loads.values())
         return counts
 
@@ -195,6 +197,15 @@ class _Hunt:
             self._is_over.wait(_IDLE_S)
         return None
 
+    def _lowest_level(self, name: str, signal: str, seconds: float) -> tuple[float | None, float]:
+        """And when it was read. Work in the background only ever adds to a level."""
+        until, readings = time.monotonic() + seconds, list[tuple[float, float]]()
+        while len(readings) < _READS and (level := self._level(name, signal)) is not None:
+            readings.append((level, time.monotonic()))
+            if readings[-1][1] >= until:
+                break
+        return min(readings) if readings else (None, until)
+
     def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> list[Cause]:
         """Raises _Stopped."""
         workload = self._workload
@@ -211,7 +222,7 @@ class _Hunt:
             counts: dict[str, float] = dict(self._send(burst, connects))
             self._is_over.wait(0 if burst else _IDLE_S)
             before, since = level, read_at
-            level, read_at = self._level(process.name, measured.resource), time.monotonic()
+            level, read_at = self._lowest_level(process.name, measured.resource, _READING * (time.monotonic() - since))
             gain = 0 if level is None else level - before
             return Left(gain, {REQUEST: 0, HANG_UP: 0, **counts, SECOND: read_at - since})
 
@@ -226,6 +237,9 @@ class _Hunt:
                 "No request keeps it when it is sent by itself and the garbage is collected. It may take several "
                 "requests together or more time, or be a cache that fills."
             )
+            if narrowing.sizing.is_noisy:
+                swing = check.signal.amount(narrowing.sizing.noise)
+                message += f" Its readings swung by {swing}, which may hide a request with a small share."
             about = {"resource": check.resource, "unit": check.unit, "kind": "request"}
             self._findings[process.name].append(Finding(**about, where="several requests", amount=0, message=message))
         return narrowing.causes
@@ -235,7 +249,9 @@ class _Hunt:
         self._findings[process.name] += [self._finding(check, cause, growth) for cause in largest_first]
 
     def _finding(self, check: CheckResult, cause: Cause, growth: float) -> Finding:
-        each, doubt = map(check.signal.amount, (cause.each, max(abs(end - cause.each) for end in cause.interval)))
+        doubt = max(abs(end - cause.each) for end in cause.interval)
+        each, low, high = map(check.signal.amount, (cause.each, *cause.interval))
+        spread = f"give or take {check.signal.amount(doubt)}" if doubt < cause.each / 2 else f"or from {low} to {high}"
         kept = each if check.signal.unit == "bytes" else f"{each} of its {check.signal.label}"
         command = None
         if cause.guilty:
@@ -259,7 +275,7 @@ class _Hunt:
             kind="request",
             where=where,
             amount=round(cause.each * cause.times),
-            message=f"{text}, give or take {doubt}. That is {share:.0%} of the growth.",
+            message=f"{text}, {spread}. That is {share:.0%} of the growth.",
             each=cause.each,
             interval=cause.interval,
             command=command,

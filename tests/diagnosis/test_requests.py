@@ -15,7 +15,7 @@ API = str(Path(__file__).parents[1] / "support/api.py")
 SIZE, TOTALS = 50_000, {SECOND: 60, CONNECTION: 2000}
 
 
-def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing=0):
+def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing=0, swing=6000):
     """Of 200 operations, by arithmetic and noise in place of a server."""
     ways = (("plain", "200", 80), ("plain", "404", 80), ("hang_up", "", 20))
     variants = [
@@ -23,7 +23,7 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing
         for number in range(200)
         for index, (manner, status, times) in enumerate(ways)
     ]
-    noise, bursts = random.Random(seed), []
+    noise, bursts, errors = random.Random(seed), [], [0]
 
     def send(burst, connects):
         bursts.append(burst)
@@ -32,13 +32,14 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing
         )
         for variant, count in burst.items():
             counts.update({variant.unit: count, variant.status: count})
-        gain = sum(count * each_time(each) for each, count in burst.items()) + noise.gauss(0, 8000)
+        errors.append(noise.gauss(0, swing) + 10 * swing * (noise.random() < 0.02))  # a job in the background
+        gain = sum(count * each_time(each) for each, count in burst.items()) + errors[-1] - errors[-2]
         gain += passing * counts["hang-up"]  # in the search alone
         return Left(gain + per_second * counts[SECOND] + per_connection * counts[CONNECTION], counts)
 
     growth = sum(each.times * each_time(each) for each in variants) + per_second * 60 + per_connection * 2000
     (narrowing := Narrowing(send, variants, growth or 4e6, TOTALS, 64_000)).run()
-    assert len(bursts) < 250
+    assert len(bursts) < (400 if per_second else 260)
     return {
         (cause.unit, *((each.kind[1], each.status) for each in cause.guilty)): pytest.approx(cause.each, rel=0.2)
         for cause in narrowing.causes
@@ -58,6 +59,18 @@ def test_no_operation_is_blamed_for_what_all_keep_or_for_noise():
     assert causes_in_a_model(lambda _: 0, per_connection=SIZE) == {(CONNECTION,): SIZE}
     assert causes_in_a_model(lambda _: 0, per_second=10 * SIZE) == {(SECOND,): 10 * SIZE}
     assert causes_in_a_model(lambda _: 0) == {}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_readings_that_swing_by_more_than_a_small_burst_leaves_hide_no_cause(seed):
+    def found(*arguments, **more):
+        return causes_in_a_model(*arguments, **more, seed=seed, swing=200_000)
+
+    assert found(lambda each: SIZE * ((each.kind[1], each.status) == ("op13", "404"))) == {
+        ("request", ("op13", "404")): SIZE
+    }
+    assert found(lambda _: 0, per_second=10 * SIZE) == {(SECOND,): 10 * SIZE}
+    assert found(lambda _: 0) == {}
 
 
 def test_no_general_cause_is_named_where_one_request_explains_all_of_the_growth():
