@@ -1,5 +1,6 @@
 """What is made of a profile: which stacks count, whose they are, and what becomes of the findings from outside."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -243,6 +244,12 @@ def test_garbage_that_comes_and_goes_is_not_blamed_for_a_leak_beside_it(kept_pac
     garbage = Holder("<garbage>", "", 3 * MB, 0, keeping=Keeping.CYCLE, classic="cycles", kept_pace=kept_pace)
     holders = [garbage, Holder("main.KEPT", "list", MB, 1000)]
     assert explained({"leak": MB * RAMP}, grew=MB, holders=holders).findings[0].where == "main.KEPT"
+
+
+def test_the_share_that_is_explained_counts_neither_passing_garbage_nor_the_profilers_own_growth():
+    garbage = Holder("<garbage>", "", 30 * MB, 0, keeping=Keeping.CYCLE, classic="cycles", kept_pace=0)
+    told = explained({"add": 2 * MB * RAMP}, 100 * MB, live=2 * MB, holders=[garbage], pace=by_request(4000))
+    assert re.search(r"the stacks explain [45]\d% of the 4 MB that it gains without a", told.diagnosis.message)
 
 
 def test_the_allocator_is_not_blamed_where_the_verdict_says_that_the_live_heap_grows():
