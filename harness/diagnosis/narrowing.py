@@ -61,6 +61,7 @@ class Cause(NamedTuple):
     cleared: Sequence[Variant] = ()  # of that kind and manner
 
 
+Part = tuple[Cause, float]  # with its amount of the growth
 _Group = tuple[float, list[list[Variant]]]  # what some kinds left together
 
 
@@ -78,7 +79,7 @@ class Narrowing:
         self.sizing = Sizing(self.growth, sum(each.times for each in self.variants) / self.totals[SECOND], self.floor)
 
     def run(self) -> None:
-        """Whatever `send` raises, `causes` has what was found until then."""
+        """Whatever `send` raises, `amounts` has what was found until then."""
         for _ in range(_IDLE_READINGS):
             self._unexplained({})
         for attempt in range(_ATTEMPTS):
@@ -87,10 +88,18 @@ class Narrowing:
             is_too_dear = self.sizing.is_at_its_limit or (self.sizing.is_noisy and self.causes)
             if self._is_explained or 0 < found == len(self.causes) or is_too_dear:
                 break
-        # What fills in the search, and was full in the run that failed, has no part in that run's growth.
-        room = self.growth - sum(cause.each * cause.times for cause in self.causes if cause.guilty)
-        if room < _ALIKE * MATTERS * self.growth:
-            self.causes = [cause for cause in self.causes if cause.guilty]
+
+    def amounts(self) -> list[Part]:
+        """Requests come first, and the other causes have what these leave over.
+
+        What fills in the search, and was full in the run that failed, has no part in that run's growth.
+        """
+        parts, room = [], self.growth
+        for cause in sorted(self.causes, key=lambda cause: (not cause.guilty, -cause.each * cause.times)):
+            if cause.guilty or room >= _ALIKE * MATTERS * self.growth:
+                parts.append((cause, min(cause.each * cause.times, self.growth if cause.guilty else room)))
+                room -= parts[-1][1]
+        return parts
 
     @property
     def _rest(self) -> float:
@@ -141,14 +150,15 @@ class Narrowing:
 
         self._random.shuffle(kinds)
         gains = [(gain_of(group), group) for group in filter(None, (kinds[at::_GROUPS] for at in range(_GROUPS)))]
-        if self.sizing.is_noisy and gains:
-            # A reading in the middle of a background job adds to one group what it takes from the next.
-            far, usual = self.sizing.clear, median(gain for gain, _ in gains)
-            for index, (gain, group) in enumerate(gains):
-                if gain < -far:
-                    gains[index] = gain_of(group), group
-                elif gain > usual + far:
-                    gains[index] = min(gain, gain_of(group)), group
+        usual = median(gain for gain, _ in gains) if gains else 0
+        # A reading in the middle of a background job adds to one group what it takes from the next.
+        for index, (gain, group) in enumerate(gains if self.sizing.is_noisy else ()):
+            if gain < usual - self.sizing.clear:
+                gains[index] = gain_of(group), group
+            elif gain > usual + self.sizing.clear:
+                gains[index] = min(gain, gain_of(group)), group
+        if len(gains) == _GROUPS and usual < 0:  # what follows the clock may be slower under load
+            gains = [(gain - usual, group) for gain, group in gains]
         return sorted(gains, key=lambda pair: -pair[0])
 
     def _unexplained(self, burst: Burst, *, connects: bool = False) -> Left:

@@ -8,7 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from harness.diagnosis.narrowing import CONNECTION, HANG_UP, REQUEST, SECOND, Burst, Cause, Left, Narrowing, Variant
+from harness.diagnosis.narrowing import (
+    CONNECTION,
+    HANG_UP,
+    REQUEST,
+    SECOND,
+    Burst,
+    Cause,
+    Left,
+    Narrowing,
+    Part,
+    Variant,
+)
 from harness.load.curl import curl_line
 from harness.load.order import Manner
 from harness.model.finding import Finding
@@ -132,7 +143,7 @@ class _Hunt:
                 own = {*(each for each in variants if each.manner == manner)} - {*made[_SWEEPING:]}
                 self._send({each: _KEYS if self._uses(each, "key") else 1 for each in variants if each in own})
             for process in self._workload.processes:
-                of_the_heap: list[Cause] = []
+                of_the_heap: list[Part] = []
                 for check in sorted(_leaks(process), key=lambda check: check.resource != "heap"):
                     if check.resource == "memory" and of_the_heap:  # resident memory would only say it less clearly
                         self._note(process, check, of_the_heap, _growth(process, check))
@@ -206,7 +217,7 @@ class _Hunt:
                 break
         return min(readings) if readings else (None, until)
 
-    def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> list[Cause]:
+    def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> list[Part]:
         """Raises _Stopped."""
         workload = self._workload
         echo = next((each for each in process.checks if each.is_echo and check.resource == "memory"), None)
@@ -231,8 +242,8 @@ class _Hunt:
         try:
             narrowing.run()
         finally:
-            self._note(process, check, narrowing.causes, growth)
-        if not narrowing.causes:
+            self._note(process, check, causes := narrowing.amounts(), growth)
+        if not causes:
             message = (
                 "No request keeps it when it is sent by itself and the garbage is collected. It may take several "
                 "requests together or more time, or be a cache that fills."
@@ -242,13 +253,12 @@ class _Hunt:
                 message += f" Its readings swung by {swing}, which may hide a request with a small share."
             about = {"resource": check.resource, "unit": check.unit, "kind": "request"}
             self._findings[process.name].append(Finding(**about, where="several requests", amount=0, message=message))
-        return narrowing.causes
+        return causes
 
-    def _note(self, process: ProcessResult, check: CheckResult, causes: list[Cause], growth: float) -> None:
-        largest_first = sorted(causes, key=lambda cause: -cause.each * cause.times)
-        self._findings[process.name] += [self._finding(check, cause, growth) for cause in largest_first]
+    def _note(self, process: ProcessResult, check: CheckResult, causes: list[Part], growth: float) -> None:
+        self._findings[process.name] += [self._finding(check, *each, growth) for each in causes]
 
-    def _finding(self, check: CheckResult, cause: Cause, growth: float) -> Finding:
+    def _finding(self, check: CheckResult, cause: Cause, amount: float, growth: float) -> Finding:
         doubt = max(abs(end - cause.each) for end in cause.interval)
         each, low, high = map(check.signal.amount, (cause.each, *cause.interval))
         spread = f"give or take {check.signal.amount(doubt)}" if doubt < cause.each / 2 else f"or from {low} to {high}"
@@ -268,14 +278,13 @@ class _Hunt:
                 REQUEST: ("every request", f"Every request keeps {kept}"),
                 HANG_UP: ("hang-ups", f"Any request keeps {kept} each time its client hangs up"),
             }.get(cause.unit, (f"status {cause.unit}", f"Any request keeps {kept} each time it answers {cause.unit}"))
-        share = min(cause.each * cause.times / growth, 1)
         return Finding(
             resource=check.resource,
             unit=check.unit,
             kind="request",
             where=where,
-            amount=round(cause.each * cause.times),
-            message=f"{text}, {spread}. That is {share:.0%} of the growth.",
+            amount=round(amount),
+            message=f"{text}, {spread}. That is {min(amount / growth, 1):.0%} of the growth.",
             each=cause.each,
             interval=cause.interval,
             command=command,

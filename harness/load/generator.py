@@ -154,9 +154,6 @@ class Generator:
             # Each burst opens few connections and leaves none, so that they do not pass for what it keeps.
             await self._send_all(iter(turns), math.ceil(len(turns) / _A_CONNECTION))
             await self._client.disconnect()
-            # A server goes on with a request whose client has left.
-            left = (self._took_s.get(kind, 0) for kind, manner in turns if manner == "hang_up")
-            await asyncio.sleep(min(max(left, default=0), _LONGEST_AFTERMATH_S))
             self._take_stock()
             self._report(Tally(is_idle=True))
 
@@ -187,5 +184,7 @@ class Generator:
             self._counter.count(kind, outcome, took_s := time.monotonic() - began)
             if not outcome.hung_up:
                 self._took_s[kind] = took_s
+            elif manner:  # a server goes on with a request whose client has left, and a backlog would pass for a leak
+                await asyncio.sleep(min(self._took_s.get(kind, 0), _LONGEST_AFTERMATH_S))
             if outcome.failure and outcome.last.status is None:
                 await asyncio.sleep(_RETRY_S)

@@ -103,6 +103,11 @@ class OperationCounter(LoadCounter):
                 f" {len(names):,} left out ({why}): {listing(names, 4)}." for why, names in list(left_out.items())[:5]
             )
         )
+        if made := sum(each.statuses.get("201", 0) for each in kinds if not each.name.startswith("DELETE ")):
+            yield (
+                f"{plural(made, 'request')} created something. A server that holds or caches its data grows with it, "
+                "unless `exclude` leaves those operations out."
+            )
         broke = [each for each in kinds if each.server_error]
         for each in broke[:_MOST_SHOWN]:
             errors = [

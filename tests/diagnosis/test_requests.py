@@ -39,10 +39,11 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing
 
     growth = sum(each.times * each_time(each) for each in variants) + per_second * 60 + per_connection * 2000
     (narrowing := Narrowing(send, variants, growth or 4e6, TOTALS, 64_000)).run()
+    assert sum(amount for cause, amount in narrowing.amounts() if not cause.guilty) <= growth
     assert len(bursts) < (400 if per_second else 260)
     return {
         (cause.unit, *((each.kind[1], each.status) for each in cause.guilty)): pytest.approx(cause.each, rel=0.2)
-        for cause in narrowing.causes
+        for cause, _ in narrowing.amounts()
     }
 
 

@@ -58,6 +58,9 @@ def test_with_writes_and_a_login_it_deletes_only_what_it_made(tmp_path):
     assert "200" in kinds(done)["DELETE /pets/{id}"]["statuses"]
     assert kinds(done)["POST /pets"]["hung_up"] == kinds(done)["DELETE /pets/{id}"]["hung_up"] == 0
     assert kinds(done)["GET /broken"]["left_out"] == "excluded"
+    assert f"{kinds(done)['POST /pets']['statuses']['201']:,} requests created something" in " ".join(
+        done.output.split()
+    )
     assert "DELETE /pets/a7" not in done.log("shop")
     assert "/broken" not in done.log("shop")
 
