@@ -4,7 +4,8 @@
     python benchmarks/guilty_operation.py build/prefect/bin/python [--size BYTES] [NUMBER...]
 
 Each case is `harness watch --openapi --writes` and then the search for the request, without the rest of `--diagnose`.
-Prefect reaches out, so run this where there is only loopback. The target is nine of ten.
+Under these writes Prefect grows by some 20 MB itself, and a case may be hit only 25 times. A leak of the default size
+is then a quarter of the growth. Prefect reaches out, so run this where there is only loopback. The target is nine of ten.
 """
 
 import argparse
@@ -67,7 +68,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("python")
     parser.add_argument("numbers", nargs="*", type=int, default=range(len(CASES)))
-    parser.add_argument("--size", type=int, default=1_000_000)
+    parser.add_argument("--size", type=int, default=250_000)
     parser.add_argument("--out", type=Path, help="keep the runs here")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
