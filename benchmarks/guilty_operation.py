@@ -5,7 +5,8 @@
 
 Each case is `harness watch --openapi --writes` and then the search for the request, without the rest of `--diagnose`.
 Under these writes Prefect grows by some 20 MB itself, and a case may be hit only 25 times. A leak of the default size
-is then a quarter of the growth. Prefect reaches out, so run this where there is only loopback. The target is nine of ten.
+is then a quarter of the growth. The target is nine of ten. Prefect reaches out, so run this where there is only
+loopback.
 """
 
 import argparse
