@@ -97,6 +97,9 @@ class MemoryFindings:
             return [with_starter(self.outside[0], [each for each, _ in self._suspects]), *self.outside[1:]]
         steady = [each for each in self._holders if each.kept_pace and each.keeping not in _BY_TYPE]
         kept = largest_holders([each for each in steady if self._has_lasted(each)])[:_MOST_HOLDERS]
+        # Garbage rises between any two collections. It comes first only if what is referred to leaves most unexplained.
+        if sum(each.size for each in kept if each.keeping is not Keeping.CYCLE) >= _ENOUGH_TOGETHER * self._whole > 0:
+            kept.sort(key=lambda each: each.keeping is Keeping.CYCLE)
         leading = self._enough([each for each in kept if each.size >= LITTLE_SHARE * self._whole])
         leading = leading or [each for each in kept if self._may_own_the_rest(each)][:1]
         largest = max((each.amount for each in self._stacks), default=0)

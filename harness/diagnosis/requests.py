@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from harness.diagnosis.focus import with_request_findings
 from harness.diagnosis.narrowing import (
     CONNECTION,
     HANG_UP,
@@ -121,10 +122,7 @@ class _Hunt:
         self._is_over.set()
         self._waiter.result_of(thread.join)
         notes = [f"The search for the request ended early, because {self._trouble}. {record.ending_reason or ''}"]
-        processes = [  # what holds the memory stays first
-            each.replace(findings=[*each.findings[:1], *self._findings[each.name], *each.findings[1:]])
-            for each in self._workload.processes
-        ]
+        processes = [with_request_findings(each, self._findings[each.name]) for each in self._workload.processes]
         notes = [*self._workload.notes, *map(str.strip, notes if self._trouble else ())]
         return self._workload.replace(processes=processes, notes=notes)
 

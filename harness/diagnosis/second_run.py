@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.diagnosis.explain import Explanation, explain
+from harness.diagnosis.focus import focused, request_findings, with_request_findings
 from harness.diagnosis.memory_findings import Observations
 from harness.diagnosis.pace import pace_of
 from harness.diagnosis.profiled_run import ProfiledProcess, ProfiledRun
@@ -53,15 +54,17 @@ class _Diagnosing:
     def __init__(
         self, plan: WorkloadPlan, workload: WorkloadResult, folder: Path, waiter: Waiter, progress: Progress
     ) -> None:
-        self._plan, self._workload, self._folder, self._waiter = plan, workload, folder, waiter
-        self._progress = progress
+        self._workload, self._folder, self._waiter, self._progress = workload, folder, waiter, progress
         self._plans = {process.name: process for process in plan.processes}
         self._resources = {name: failed for name, failed in suspects(workload).items() if name in self._plans}
         for process in workload.processes:
             # One that was running already is looked into whatever the verdict: a short look may miss a slow leak.
             if "memory" in process.stats and process.name in self._plans and self._plans[process.name].was_running:
                 self._resources[process.name] = self._resources.get(process.name, frozenset()) | {"memory"}
-        self._processes = {process.name: process for process in workload.processes if process.name in self._resources}
+        failed = [process for process in workload.processes if process.name in self._resources]
+        self._processes = {process.name: with_request_findings(process, []) for process in failed}
+        # Another process may need other requests to leak.
+        self._plan, self._share_of_work = focused(plan, workload, failed[0]) if len(failed) == 1 else (plan, 1.0)
         self._homes: dict[str, Path] = {}
         self._pauses: dict[str, Sequence[float]] = {}
         self._declined: dict[str, list[str]] = {name: [] for name in self._processes}
@@ -80,9 +83,11 @@ class _Diagnosing:
                 self._give_up(name, None, [trouble])
             if self._plans[name].was_running:
                 self._processes[name] = _after_a_visit(self._processes[name], self._pauses.get(name))
-        return self._workload.replace(
-            processes=[self._processes.get(each.name, each) for each in self._workload.processes]
-        )
+        processes = [
+            with_request_findings(self._processes.get(each.name, each), request_findings(each))
+            for each in self._workload.processes
+        ]
+        return self._workload.replace(processes=processes)
 
     def _profile(self) -> None:
         parent = on_a_disk()
@@ -124,6 +129,8 @@ class _Diagnosing:
         snapshots = load_snapshots(self._folder, process)
         runtimes, grown = runtimes_that_grew(process, plan, snapshots, timing.warmup_s), []
         pace = pace_of(process, recording, timing.warmup_s, is_collected=bool(runtimes & _COLLECTED))
+        if pace.per == "request":
+            pace.rate, pace.heap_rate = pace.rate / self._share_of_work, pace.heap_rate / self._share_of_work
         if plan.was_running:
             grown = members_that_grew(snapshots, timing.warmup_s)[1]
             timing = for_a_visit(timing, is_sampled=Runtime.GO in runtimes)

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from harness.load.counting import Counter
@@ -113,6 +114,10 @@ class Generator:
         self._report(Tally(is_idle=True))
         if self._order.steered_by:
             await self._obey(Path(self._order.steered_by))
+        if self._order.focus:
+            if not self._order.openapi:  # a request may read what an earlier one made
+                await self._send_all(islice(self._pacer.turns(), len(self._order.requests)), 1)
+            self._pacer.focus(self._order.requests, *self._order.focus)
         await self._send_all(self._pacer.turns())
 
     async def _open_the_api(self, users: Callers) -> None:

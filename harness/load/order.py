@@ -96,6 +96,7 @@ class Order:
     # It then sends only the bursts that appear in this file, each a list of requests' indexes with their Manner.
     steered_by: str | None = None
     steered_keys: int | None = None
+    focus: tuple[list[str], float] | None = None  # after one of each, only the requests with these names, at this rate
     # Its `path` or `file`, `writes`, `exclude`, and a `folder` for the cases. Those then take the one request's place.
     openapi: dict[str, Any] | None = None
 

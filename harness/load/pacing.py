@@ -16,6 +16,7 @@ class Pacer:
     def __init__(self, order: Order) -> None:
         self._order, self._sent = order, 0
         self._due: float | None = None
+        self._rate = order.rate
         self.take(order.requests)
 
     def take(self, requests: Sequence[OrderedRequest]) -> None:
@@ -25,6 +26,11 @@ class Pacer:
         random.Random(0).shuffle(rest)
         self._turns = cycle([*range(len(weights)), *rest])
         self._sent_by_kind = [round(self._order.sent_before * weight / sum(weights)) for weight in weights]
+
+    def focus(self, requests: Sequence[OrderedRequest], names: Sequence[str], rate: float) -> None:
+        if kinds := [kind for kind, each in enumerate(requests) if each.name in names for _ in range(each.weight)]:
+            random.Random(0).shuffle(kinds)
+            self._turns, self._rate = cycle(kinds), rate
 
     def turns(self) -> Iterator[tuple[int, None]]:
         """The index of each request in turn, in no particular manner."""
@@ -43,10 +49,10 @@ class Pacer:
         }
         self._sent += 1
         self._sent_by_kind[kind] += 1
-        if order.rate:
+        if self._rate:
             now = time.monotonic()
             due = self._due or now
-            self._due = max(due, now - _MOST_LAG_S) + 1 / order.rate
+            self._due = max(due, now - _MOST_LAG_S) + 1 / self._rate
             if due > now:
                 await asyncio.sleep(due - now)
         return values

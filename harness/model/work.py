@@ -73,6 +73,14 @@ class OpenApi:
 
 
 @dataclass(frozen=True)
+class Focus:
+    """Once each request has been sent, only those with these names are."""
+
+    names: tuple[str, ...]
+    rate: float  # a second
+
+
+@dataclass(frozen=True)
 class HttpLoad:
     requests: tuple[HttpRequest, ...]
     rate: float | None = None  # a second; None for as fast as the server answers
@@ -90,6 +98,7 @@ class HttpLoad:
     openapi: OpenApi | None = None  # its one request then has only the address, the headers and the hang-ups
     # It sends only what `--diagnose` asks for, and with so many keys at most.
     steered_keys: int | None = field(default=None, metadata=NOT_IN_DIGEST)
+    focus: Focus | None = field(default=None, metadata=NOT_IN_DIGEST)
 
     @property
     def manners(self) -> str:

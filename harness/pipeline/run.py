@@ -122,8 +122,8 @@ def with_diagnoses(
         return run  # `finish` says so
     again = progress.again()
     again.verdicts(without_secrets(run))
-    diagnosed = zip(plans, diagnose(plans, run.workloads, folder, waiter, again), strict=True)
-    run = run.replace(workloads=[with_guilty_requests(plan, workload, waiter, again) for plan, workload in diagnosed])
+    hunted = [with_guilty_requests(*pair, waiter, again) for pair in zip(plans, run.workloads, strict=True)]
+    run = run.replace(workloads=diagnose(plans, hunted, folder, waiter, again))
     if waiter.signal is not None:
         note = f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete."
         run = run.replace(signal=waiter.signal, notes=[*run.notes, note])

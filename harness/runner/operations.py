@@ -35,7 +35,7 @@ class OperationCounter(LoadCounter):
                 self._broke.setdefault(self.order.requests[index].name, curl_line(self.order.requests[index]))
         if self._left_out is None or len(self._latest) < len(self._kinds) or not self._refusal():
             self._accepted_at = self._elapsed_s
-        elif self._elapsed_s > self._accepted_at + _PATIENCE_S and not self._http.steered_keys:
+        elif self._elapsed_s > self._accepted_at + _PATIENCE_S and not (self._http.steered_keys or self._http.focus):
             self._gave_up = self._refusal()
 
     def _take_requests(self, tally: Tally) -> None:

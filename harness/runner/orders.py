@@ -38,6 +38,7 @@ def order_for(load: HttpLoad, values: Mapping[str, str], folder: Path) -> Order:
         is_impatient=load.is_impatient,
         protocol=load.protocol,
         steered_keys=load.steered_keys,
+        focus=(list(load.focus.names), load.focus.rate) if load.focus else None,
         openapi=_openapi(load.openapi, values, folder) if load.openapi else None,
     )
 

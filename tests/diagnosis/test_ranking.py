@@ -246,6 +246,12 @@ def test_garbage_that_comes_and_goes_is_not_blamed_for_a_leak_beside_it(kept_pac
     assert explained({"leak": MB * RAMP}, grew=MB, holders=holders).findings[0].where == "main.KEPT"
 
 
+def test_garbage_that_rose_all_through_a_short_look_comes_after_a_holder_that_explains_the_growth():
+    garbage = Holder("<garbage>", "", 800_000, 0, keeping=Keeping.CYCLE, classic="cycles")
+    stacks, holders = {"leak": 750_000 * RAMP, "cache": MB * RAMP}, [garbage, Holder("main.KEPT", "list", 500_000, 10)]
+    assert explained(stacks, 60 * MB, holders=holders, pace=by_request(920)).findings[0].where == "main.KEPT"
+
+
 def test_the_share_that_is_explained_counts_neither_passing_garbage_nor_the_profilers_own_growth():
     garbage = Holder("<garbage>", "", 30 * MB, 0, keeping=Keeping.CYCLE, classic="cycles", kept_pace=0)
     told = explained({"add": 2 * MB * RAMP}, 100 * MB, live=2 * MB, holders=[garbage], pace=by_request(4000))

@@ -109,6 +109,7 @@ def test_diagnose_says_what_a_real_leak_follows(tmp_path, leaks, expected):
     said = " ".join(subprocess.run(words, capture_output=True, text=True, timeout=280).stdout.split())
     blamed = [each for each in Run(tmp_path / "out").process("shop")["findings"] if each["kind"] == "request"]
     assert len(blamed) == len(expected), blamed
+    assert "Why: api.KEPT, a list of your code" in said
     for pattern, finding in zip(expected, blamed, strict=True):
         assert re.search(f"Request: {pattern}", said), said
         assert finding["interval"][0] <= finding["each"] <= finding["interval"][1]

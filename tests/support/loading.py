@@ -57,14 +57,14 @@ async def _serving(handler, raw, tls):
         await runner.cleanup()
 
 
-def send(handler, protocol="http", *, raw=False, tls=None, until=lambda: True, **load):
+def send(handler, protocol="http", *, raw=False, tls=None, until=lambda: True, derive=lambda load: load, **load):
     """`handler` is one of aiohttp's, or with `raw` one of asyncio's. The server stays until `until` holds."""
     scheme = "http" if protocol == "http" else "ws"
     plan = planned({"url": f"{scheme}://127.0.0.1:${{{{ ports.web }}}}", "count": 1, "timeout": "60s"} | load, protocol)
 
     async def run():
         async with _serving(handler, raw, tls) as port, asyncio.timeout(60):
-            order, sent = order_for(plan.clients[0].http, {"ports.web": str(port)}, Path()), Sent()
+            order, sent = order_for(derive(plan.clients[0].http), {"ports.web": str(port)}, Path()), Sent()
             await Generator(order, sent.take).run(asyncio.Event())
             while not until():
                 await asyncio.sleep(0.01)
