@@ -149,6 +149,13 @@ def test_a_little_from_every_test_adds_up(tmp_path):
     assert (code, "The fixture trace keeps 10" in said, "1 leak in" in said) == (1, True, True), said
 
 
+@pytest.mark.slow
+def test_a_slow_test_is_named_for_a_small_leak(tmp_path):
+    suite = "import os, time\nKEPT = []\ndef test_slow():\n    KEPT.append(os.urandom(300_000))\n    time.sleep(1.2)\n"
+    code, said = pytest_on(tmp_path, suite)
+    assert (code, bool(re.search(r"::test_slow keeps 30\d KB", said))) == (1, True), said
+
+
 def test_what_is_kept_once_or_by_pytest_is_no_leak(tmp_path):
     code, said = pytest_on(tmp_path, HEALTHY)
     assert (code, "0 leaks in 8 tests" in said) == (0, True), said

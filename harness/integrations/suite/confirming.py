@@ -66,7 +66,8 @@ class Confirming:
             for known in (amount for item in suspect.items for amount in self._known_of(item)):
                 gain = less(gain, known)
             is_large, found, began = reaches(gain, LARGE), len(self.outcome.leaks), perf_counter()
-            if not is_large and suspect.took_s > left_s:
+            # A clear gain may overrun the time, or a slow test could never be named for less than a large one.
+            if not is_large and left_s <= (0 if reaches(gain, CLEAR) else suspect.took_s):
                 self.outcome.passed_over += len(items)
                 continue
             failed = [each for each in items if function_of(each) not in self._guilty and not self._examine(each)]
