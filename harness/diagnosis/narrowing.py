@@ -14,16 +14,16 @@ from itertools import chain, cycle, repeat
 from statistics import median
 from typing import NamedTuple
 
-from harness.diagnosis.sizing import FEWEST_IN_A_BURST, MATTERS, Sizing
+from harness.diagnosis.sizing import FEWEST_IN_A_BURST, FINER, MATTERS, Sizing
 from harness.load.order import Manner
 
 SECOND, CONNECTION, REQUEST, HANG_UP = "second", "connection", "request", "hang-up"  # any other unit is a status
-_GROUPS, _GROUPS_KEPT, _FINER = 12, 4, 1.5  # and each sweep of suspects sends so many times as much of them
+_GROUPS, _GROUPS_KEPT = 12, 4
 _BURSTS = 9  # the second lowest and the second highest of so many enclose their true median 96 times in 100
 _ENOUGH = 0.7  # of the growth
 _ATTEMPTS = 3  # each with bursts twice as large
 _ALIKE = 3  # amounts within this factor
-_IDLE_READINGS = 10  # to learn the noise
+_IDLE_READINGS, _MORE_IDLE_READINGS = 5, 25  # to learn the noise, and if there is any
 
 
 @dataclass(eq=False)
@@ -80,8 +80,9 @@ class Narrowing:
 
     def run(self) -> None:
         """Whatever `send` raises, `amounts` has what was found until then."""
-        for _ in range(_IDLE_READINGS):
-            self._unexplained({})
+        if max(abs(self._unexplained({}).gain) for _ in range(_IDLE_READINGS)) > MATTERS * self.floor:
+            for _ in range(_MORE_IDLE_READINGS):
+                self._unexplained({})
         for attempt in range(_ATTEMPTS):
             self.sizing.effort, found = 2**attempt, len(self.causes)
             self._search(is_thorough=attempt > 0)
@@ -120,11 +121,11 @@ class Narrowing:
         harmless = [each for _, group in groups[len(groups) // 2 :] for each in chain(*group)]
         if has_looked := is_thorough or not stand_out:
             self._look_for_general_causes(harmless)
-        if len(self.causes) > found or (self.sizing.share > _FINER * share and not stand_out):
+        if len(self.causes) > found or (self.sizing.share > FINER * share and not stand_out):
             groups = self._sweep(list(kinds.values()), share := self.sizing.share)
         while any(len(group) > 1 for _, group in groups):
             suspects = [kind for _, group in self._notable(groups, is_thorough)[:_GROUPS_KEPT] for kind in group]
-            groups = self._sweep(suspects, share := max(_FINER * share, self.sizing.share))
+            groups = self._sweep(suspects, share := self.sizing.next_share(share, groups[0][0]))
         amounts = [(gain / share, kind) for gain, (kind,) in self._notable(groups, is_thorough)]
         for amount, kind in sorted(amounts, key=lambda pair: any(each.after for each in pair[1])):
             if amount >= self.sizing.least:
@@ -212,10 +213,12 @@ class Narrowing:
         blamed = {variant.kind[1] for cause in self.causes for variant in cause.guilty}
         kind = [each for each in kind if blamed.isdisjoint(each.after)]
         rates: dict[Variant, float] = dict.fromkeys(kind, math.inf)
-        at_least = amount / sum(each.times for each in kind) if kind else 0
         for variant in kind * 2 if len(kind) > 1 else ():
             if rates[variant] * variant.times >= self.sizing.least / len(kind):
-                gain, counts = self._unexplained(self._burst_of([variant], at_least))
+                # No larger than it has to be, since the server keeps what it leaks.
+                at_least = amount / sum(each.times for each in kind if each.unit == variant.unit)
+                seen = rates[variant] if rates[variant] < math.inf else 0
+                gain, counts = self._unexplained(self._burst_of([variant], max(at_least, seen)))
                 rates[variant] = min(rates[variant], gain / counts[variant.unit] if counts[variant.unit] else 0)
         by_request = 0.0
         for unit in (REQUEST, HANG_UP):

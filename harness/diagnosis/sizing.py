@@ -9,6 +9,7 @@ from statistics import median
 
 MATTERS = 0.03  # of the growth
 FEWEST_IN_A_BURST, _MOST_IN_A_BURST, _BURST_S = 4, 100, 0.4
+FINER = 1.5  # each sweep of suspects sends so many times as much of them
 _LONGER = 8  # times as long a burst may get, for noise
 _LARGEST_SWEEP, _LARGEST_NOISY_SWEEP = 0.1, 0.5  # of the failed run's requests
 _SOUGHT = 0.2  # of the growth: a sweep is so large that such a cause stands out
@@ -49,6 +50,12 @@ class Sizing:
     def share(self) -> float:
         """Of the failed run's requests, for a sweep."""
         return max(self._quiet_share, self.effort * min(self.clear / (_SOUGHT * self.growth), _LARGEST_NOISY_SWEEP))
+
+    def next_share(self, share: float, largest_gain: float) -> float:
+        """For the suspects of a sweep. No more than noise calls for, since the server keeps what it leaks."""
+        if self.is_noisy and largest_gain > 0:
+            return max(self._quiet_share, share * min(FINER, 3 * self.clear / largest_gain))
+        return FINER * share
 
     @property
     def least(self) -> float:
