@@ -1,6 +1,7 @@
 """`harness run`: from a scenario to a mailed summary."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -123,6 +124,8 @@ def with_diagnoses(
     again = progress.again()
     again.verdicts(without_secrets(run))
     hunted = [with_guilty_requests(*pair, waiter, again) for pair in zip(plans, run.workloads, strict=True)]
+    with suppress(OSError):  # the next attempt will say so
+        save_result(folder, run.replace(workloads=hunted))
     run = run.replace(workloads=diagnose(plans, hunted, folder, waiter, again))
     if waiter.signal is not None:
         note = f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete."

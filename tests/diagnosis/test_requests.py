@@ -15,7 +15,7 @@ API = str(Path(__file__).parents[1] / "support/api.py")
 SIZE, TOTALS = 50_000, {SECOND: 60, CONNECTION: 2000}
 
 
-def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing=0, swing=6000):
+def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing=0, swing=6000, sent=None):
     """Of 200 operations, by arithmetic and noise in place of a server."""
     ways = (("plain", "200", 80), ("plain", "404", 80), ("hang_up", "", 20))
     variants = [
@@ -32,6 +32,8 @@ def causes_in_a_model(each_time, per_second=0, per_connection=0, seed=0, passing
         )
         for variant, count in burst.items():
             counts.update({variant.unit: count, variant.status: count})
+            if sent is not None:
+                sent[variant.kind[1], variant.status] += count
         errors.append(noise.gauss(0, swing) + 10 * swing * (noise.random() < 0.02))  # a job in the background
         gain = sum(count * each_time(each) for each, count in burst.items()) + errors[-1] - errors[-2]
         gain += passing * counts["hang-up"]  # in the search alone
@@ -72,6 +74,17 @@ def test_readings_that_swing_by_more_than_a_small_burst_leaves_hide_no_cause(see
     }
     assert found(lambda _: 0, per_second=10 * SIZE) == {(SECOND,): 10 * SIZE}
     assert found(lambda _: 0) == {}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_suspect_is_sent_no_more_than_it_takes_since_the_server_keeps_what_it_leaks(seed):
+    sent = Counter()
+    guilty = ("op150", "")
+    found = causes_in_a_model(
+        lambda each: 10 * SIZE * ((each.kind[1], each.status) == guilty), seed=seed, swing=200_000, sent=sent
+    )
+    assert found == {("hang-up", guilty): 10 * SIZE}
+    assert sent[guilty] < 130
 
 
 def test_no_general_cause_is_named_where_one_request_explains_all_of_the_growth():
