@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from harness.cli.exit_codes import exit_code_of
 from harness.model.finding import Diagnosis
-from harness.model.record import Ending
+from harness.model.record import Ending, RequestKind
 from harness.model.result import WorkloadResult
 from harness.model.status import Status
 from harness.reporter.content.outline import Outline
@@ -171,3 +171,10 @@ def test_a_pass_never_shows_a_rate_above_its_limit():
     noisy = process()
     noisy.checks[1] = noisy.checks[1].replace(value=400, limit=100)
     assert "| under 1.8 MB" in summary(Outline(run(workload(processes=[noisy]))))
+
+
+def test_the_terminal_says_how_many_kinds_of_request_it_leaves_out(tmp_path, capsys):
+    kinds = [RequestKind(name=f"GET /{number}", client="load", done=1) for number in range(200)]
+    print_summary(run(workload("api", "pass").replace(requests=kinds, connections=8)), tmp_path)
+    said = capsys.readouterr().out
+    assert (said.count("GET /"), "... and 180 more, in index.html." in said) == (20, True)

@@ -24,7 +24,7 @@ _STYLES = {
     "CAUGHT": "green",
     "OK": "green",
 }
-_MOST_ROWS, _MOST_NOTES = 60, 10
+_MOST_ROWS, _MOST_REQUESTS, _MOST_NOTES = 60, 20, 10
 
 
 class Printer:
@@ -91,7 +91,9 @@ def print_summary(result: RunResult, folder: Path, *, stderr: bool = False) -> N
             out.table(wording.TASK_COLUMNS, map(wording.task_cells, workload.tasks[:_MOST_NOTES]))
         if len(outline.ran) == 1 and traffic.coverage(workload):
             out.line()
-            out.table(traffic.COLUMNS, list(traffic.rows(workload))[:_MOST_ROWS])
+            out.table(traffic.COLUMNS, (requests := list(traffic.rows(workload)))[:_MOST_REQUESTS])
+            if len(requests) > _MOST_REQUESTS:
+                out.line(f"... and {len(requests) - _MOST_REQUESTS:,} more, in index.html.")
     for heading, lines in side_notes(outline):
         out.line()
         out.line(f"{heading}:")
