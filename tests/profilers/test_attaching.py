@@ -188,9 +188,11 @@ def test_node_gets_no_signal_that_could_do_harm(tmp_path, code, option, why):
 
 
 @pytest.mark.slow
-def test_node_declines_a_snapshot_that_would_pause_too_long(tmp_path):
+@pytest.mark.parametrize(("longest_pause_s", "load_per_core"), [(0.2, 1), (60, 300)])
+def test_node_declines_a_snapshot_that_would_pause_too_long(tmp_path, monkeypatch, longest_pause_s, load_per_core):
+    monkeypatch.setattr(os, "getloadavg", lambda: [load_per_core * os.cpu_count()] * 3)  # such a load cannot be had
     with node(tmp_path) as program:
-        capture = look(NodeVisit, Runtime.NODE, program, tmp_path, longest_pause_s=0.2).collect()
+        capture = look(NodeVisit, Runtime.NODE, program, tmp_path, longest_pause_s).collect()
     assert capture.holders is None and "that needs a longer --max-pause" in capture.remarks[0]
 
 

@@ -59,6 +59,11 @@ def _longest_pause_s(case: Case) -> float:
     return case.plan.place.longest_pause_s
 
 
+def _work_within(pause_s: float) -> float:
+    """The CPU time that a process gets in so long, where more are waiting to run than there are cores."""
+    return pause_s / max(os.getloadavg()[0] / (os.cpu_count() or 1), 1)
+
+
 class _Visit(Profiler):
     """It gets its hook in, and has it leave again."""
 
@@ -126,7 +131,7 @@ class PythonVisit(_Visit, PythonCensus):
             size = memory.rss - memory.shared
         if size >= room:
             raise Declined(f"a copy of its {format_size(size)} might not fit into the {format_size(room)} it has left")
-        if size * _FORK_S_PER_BYTE > self._longest_pause_s:
+        if size * _FORK_S_PER_BYTE > _work_within(self._longest_pause_s):
             raise Declined(f"copying its {format_size(size)} would pause it for longer than --max-pause")
         most = min(self._question["most_objects"], int((room - size) / _WALK_BYTES_PER_OBJECT))
         self._question = self._question | {"most_objects": most, "is_visit": True}
@@ -165,7 +170,7 @@ class NodeVisit(_Visit, V8):
 
     def _limits(self, window: Window) -> dict[str, float]:
         limits = {
-            "a longer --max-pause": self._longest_pause_s / _SNAPSHOT_S_PER_BYTE,
+            "a longer --max-pause": _work_within(self._longest_pause_s) / _SNAPSHOT_S_PER_BYTE,
             "more free memory": min(map(room_for, self._entered)) / _SNAPSHOT_BYTES_PER_BYTE,
             "": super()._limits(window)["largest"],
         }
@@ -177,7 +182,7 @@ class NodeVisit(_Visit, V8):
         longest_s = self._longest_pause_s / _SNAPSHOT_COLLECTIONS if len(window.pauses) == len(self._entered) else 1e9
         return {
             "largest": limits[need],
-            "largest_collected": self._longest_pause_s / PAUSE_S_PER_BYTE,
+            "largest_collected": _work_within(self._longest_pause_s) / PAUSE_S_PER_BYTE,
             "longest_collection_s": longest_s,
         }
 
@@ -204,7 +209,8 @@ class JvmVisit(JvmHeap):
             raise Refused(why_refused(f"/proc/{pid}"))
         jvm, room = self._followed[pid].jvm if pid in self._followed else Jvm(pid), room_for(pid)
         size, longest = tenured_bytes(jvm.command("GC.heap_info")), format_duration(self._longest_pause_s)
-        if size * PAUSE_S_PER_BYTE > self._longest_pause_s or max(window.pauses, default=0) > self._longest_pause_s:
+        work_s = _work_within(self._longest_pause_s)
+        if size * PAUSE_S_PER_BYTE > work_s or max(window.pauses, default=0) > self._longest_pause_s:
             raise Refused(f"collecting its heap takes more than {longest}. Give a longer --max-pause")
         if pid not in self._followed and (
             flag := re.search(r"\+HeapDump(Before|After)FullGC", jvm.command("VM.flags"))
@@ -212,7 +218,7 @@ class JvmVisit(JvmHeap):
             raise Refused(f"with -XX:{flag[0]}, each collection would write its heap to the disk")
         if pid not in self._followed and room < _RECORDER_BYTES:
             raise Refused(f"it has only {format_size(room)} left before its limit")
-        limits = self._longest_pause_s / _DUMP_S_PER_BYTE, room / _DUMP_BYTES_PER_BYTE
+        limits = work_s / _DUMP_S_PER_BYTE, room / _DUMP_BYTES_PER_BYTE
         self._largest_bytes = min(JvmHeap._largest_bytes, *limits)
         super()._look(pid, number, window)
         if not is_ours(pid):
