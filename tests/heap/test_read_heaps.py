@@ -1,5 +1,6 @@
 """The live heaps of real Python, native and Go programs, with no options."""
 
+import csv
 from pathlib import Path
 
 import pytest
@@ -102,7 +103,10 @@ ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 @pytest.mark.parametrize(("each", "code"), [("request", 1), ("connection", 0)])
 def test_a_small_rise_is_confirmed_while_the_load_keeps_its_connections(tmp_path, each, code):
     server = {"name": "s", "command": cli.python(SMALL, "${{ ports.web }}", each), "ready": {"tcp": "${{ ports.web }}"}}
+    server["gauges"] = {"one": {"command": "echo 1"}}
     load = {"name": "load", "http": {"url": "http://127.0.0.1:${{ ports.web }}/", "rate": "150/s"}}
     run = cli.run(tmp_path, {"duration": "30s", "servers": [server], "clients": [load]}, interval="0.2s")
     assert (run.code, run.check("heap", "growth")["decided_by"]) == (code, "small_rise"), run.output
-    assert run.process()["overtime_s"]
+    with open(run.folder / run.process()["samples"]) as samples:  # a gauge's reads would disturb overtime
+        read_at = [float(row["time_s"]) for row in csv.DictReader(samples) if row["gauge:one"]]
+    assert read_at[-1] - 2 < run.process()["overtime_s"] < read_at[-1] + 6
