@@ -72,6 +72,15 @@ def _leaks(process: ProcessResult) -> list[CheckResult]:
     return [check for check in failed if (check.rate_per_request or 0) > 0 and not process.restarts_each_round]
 
 
+def _clearest(process: ProcessResult, check: CheckResult) -> CheckResult:
+    """A burst's leak may fit into resident memory's free space. So the live heap serves where it rose as much."""
+    for each in process.checks if check.resource == "memory" else ():
+        is_alike = each.status is not Status.PASS and 2 * (each.rate_per_request or 0) >= (check.rate_per_request or 0)
+        if each.key == "heap.growth" and (each.rate_per_request or 0) > 0 and (each.is_echo or is_alike):
+            return each
+    return check
+
+
 def _growth(process: ProcessResult, check: CheckResult) -> float:
     return (check.rate_per_request or 0) * (process.work.done if process.work else 1)
 
@@ -218,8 +227,7 @@ class _Hunt:
     def _explain(self, process: ProcessResult, check: CheckResult, variants: list[Variant]) -> list[Part]:
         """Raises _Stopped."""
         workload = self._workload
-        echo = next((each for each in process.checks if each.is_echo and check.resource == "memory"), None)
-        measured = echo if echo and (echo.rate_per_request or 0) > 0 else check
+        measured = _clearest(process, check)
         growth = _growth(process, measured)
         level, read_at = self._level(process.name, measured.resource), time.monotonic()
         most = (level or 0) + max(2 * growth, _LEAST_ROOM * check.signal.floor)

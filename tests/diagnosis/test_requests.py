@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from harness.diagnosis.narrowing import CONNECTION, SECOND, Left, Narrowing, Variant
+from harness.diagnosis.requests import _clearest
 from harness.load.curl import curl_line
 from harness.load.order import OrderedRequest, OrderedStep
+from harness.model.result import ProcessResult
+from harness.model.verdict import CheckResult
 from tests.support.cli import HARNESS, Run, write_scenario
 
 API = str(Path(__file__).parents[1] / "support/api.py")
@@ -90,6 +93,15 @@ def test_a_suspect_is_sent_no_more_than_it_takes_since_the_server_keeps_what_it_
 def test_no_general_cause_is_named_where_one_request_explains_all_of_the_growth():
     found = causes_in_a_model(lambda each: SIZE * ((each.kind[1], each.status) == ("op13", "404")), passing=15_000)
     assert found == {("request", ("op13", "404")): SIZE}
+
+
+@pytest.mark.parametrize(
+    ("status", "rate", "read"), [("inconclusive", 587, "heap"), ("inconclusive", 90, "memory"), ("pass", 587, "memory")]
+)
+def test_the_search_reads_the_live_heap_where_that_rose_as_resident_memory_did(status, rate, read):
+    memory = CheckResult(resource="memory", rule="growth", status="fail", message="", rate_per_request=709)
+    heap = CheckResult(resource="heap", rule="growth", status=status, message="", rate_per_request=rate)
+    assert _clearest(ProcessResult(name="s", role="server", checks=[memory, heap]), memory).resource == read
 
 
 def test_a_curl_line_keeps_any_text_as_text():
