@@ -30,9 +30,7 @@ def is_cheap(python, folder, runs):
     wall, cpu = (median(own[part] / plain[part] - 1 for plain, own in pairs) for part in (0, 1))
     plain_s = median(plain[0] for plain, _ in pairs)
     print(f"{folder.name}: {wall:+.0%} on the clock and {cpu:+.0%} of CPU time, on {plain_s:.1f} s")
-    for line in dict.fromkeys(
-        line for _, own in pairs for line in own[2].partition("memory growth")[2].splitlines()[1:]
-    ):
+    for line in pairs[-1][1][2].partition("memory growth")[2].splitlines()[1:]:
         print(f"  {line}", flush=True)
     return wall < TARGET
 
