@@ -38,7 +38,7 @@ def test_a_gauge_that_hangs_does_not_outlive_a_killed_harness(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_no_heap_snapshot_outlives_the_harness(tmp_path, number):
     code = "const kept = []; setInterval(() => kept.push(new Array(12500).fill(1.5)), 50)"
-    server = {"name": "s", "command": [require("node"), "-e", code], "checks": {"memory": {"peak": "20MB"}}}
+    server = {"name": "s", "command": [require("node"), "-e", code], "checks": {"memory": {"peak": "1MB"}}}
     scenario = cli.write_scenario(tmp_path, {"duration": "3s", "servers": [server | {"heap": "on"}]})
     command = [*cli.HARNESS, "run", scenario, "--diagnose", "--out", tmp_path / "out"]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as harness:
