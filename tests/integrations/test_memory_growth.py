@@ -95,6 +95,7 @@ def test_leaves_garbage_and_a_thread_that_ends():
 def test_runs_only_once():
     assert not ran
     ran.append(Knot())
+    threading.Event().wait(0.11)  # a quicker test may share its reading with the module's end, which frees more
 
 def test_may_still_collect_what_is_old():
     watched = weakref.ref(ran[0])
