@@ -95,8 +95,8 @@ class MemoryFindings:
     def _causes(self) -> list[Finding]:
         if self.outside and self.outside[0].classic:
             return [with_starter(self.outside[0], [each for each, _ in self._suspects]), *self.outside[1:]]
-        steady = [each for each in self._holders if each.kept_pace and each.keeping not in _BY_TYPE]
-        kept = largest_holders([each for each in steady if self._has_lasted(each)])[:_MOST_HOLDERS]
+        lasting = [each for each in self._holders if each.keeping not in _BY_TYPE and self._has_lasted(each)]
+        kept = largest_holders(lasting)[:_MOST_HOLDERS]
         # Garbage rises between any two collections. It comes first only if what is referred to leaves most unexplained.
         if sum(each.size for each in kept if each.keeping is not Keeping.CYCLE) >= _ENOUGH_TOGETHER * self._whole > 0:
             kept.sort(key=lambda each: each.keeping is Keeping.CYCLE)
@@ -121,7 +121,7 @@ class MemoryFindings:
     def _has_lasted(self, holder: Holder) -> bool:
         """Garbage that comes and goes may have risen from census to census by chance."""
         rest = (self._in_stacks or self._grew) - sum(each.size for each in self._of(Keeping.REFERENCE))
-        return holder.keeping is not Keeping.CYCLE or rest >= holder.size / 2
+        return bool(holder.kept_pace) and (holder.keeping is not Keeping.CYCLE or rest >= holder.size / 2)
 
     def _without_a_trend(self) -> list[Finding]:
         """Garbage that a collection has freed meanwhile, the allocator, or what came in a step."""
@@ -231,7 +231,7 @@ class MemoryFindings:
 
     def _found(self) -> tuple[float, str]:
         in_stacks = sum(self._size_of(each) for each, _ in self._suspects) if self._stacks else 0
-        garbage = (each.size for each in self._of(Keeping.CYCLE) if not (each.kept_pace and self._has_lasted(each)))
+        garbage = (each.size for each in self._of(Keeping.CYCLE) if not self._has_lasted(each))
         in_holders = self._in_holders - sum(garbage) * (not self._was_freed)
         most = max((in_stacks, "the stacks"), (in_holders, "the holders"))
         in_blocks = sum(each.size for each in self._of(Keeping.BLOCKS))

@@ -124,8 +124,9 @@ def with_diagnoses(
     again = progress.again()
     again.verdicts(without_secrets(run))
     hunted = [with_guilty_requests(*pair, waiter, again) for pair in zip(plans, run.workloads, strict=True)]
-    with suppress(OSError):  # the next attempt will say so
-        save_result(folder, run.replace(workloads=hunted))
+    if hunted != run.workloads:
+        with suppress(OSError):  # the next attempt will say so
+            save_result(folder, run.replace(workloads=hunted))
     run = run.replace(workloads=diagnose(plans, hunted, folder, waiter, again))
     if waiter.signal is not None:
         note = f"The diagnosis was cut short by {signal_name(waiter.signal)}. The verdicts were complete."
