@@ -9,9 +9,15 @@ from harness.model.finding import Finding
 from harness.model.plan import ProcessPlan, WorkloadPlan
 from harness.model.result import ProcessResult, WorkloadResult
 from harness.model.status import Status
+from harness.model.verdict import CheckResult
 from harness.model.work import Focus
 
 _MOST_OF_IT = 0.5  # of the growth
+
+
+def growth_of(process: ProcessResult, check: CheckResult) -> float:
+    """Over all of its requests."""
+    return (check.rate_per_request or 0) * (process.work.done if process.work else 1)
 
 
 def request_findings(process: ProcessResult) -> list[Finding]:
@@ -32,8 +38,7 @@ def focused(plan: WorkloadPlan, workload: WorkloadResult, process: ProcessResult
         return plan, 1
     for check in process.told_checks:
         explained = sum(each.amount for each in findings if each.resource == check.resource)
-        growth = (check.rate_per_request or 0) * process.work.done
-        if check.status is Status.FAIL and not explained >= _MOST_OF_IT * growth > 0:
+        if check.status is Status.FAIL and not explained >= _MOST_OF_IT * growth_of(process, check) > 0:
             return plan, 1
     guilty, work = {each.where for each in findings}, process.work.done
 

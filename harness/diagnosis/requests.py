@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from harness.diagnosis.focus import with_request_findings
+from harness.diagnosis.focus import growth_of, with_request_findings
 from harness.diagnosis.narrowing import (
     CONNECTION,
     HANG_UP,
@@ -73,16 +73,16 @@ def _leaks(process: ProcessResult) -> list[CheckResult]:
 
 
 def _clearest(process: ProcessResult, check: CheckResult) -> CheckResult:
-    """A burst's leak may fit into resident memory's free space. So the live heap serves where it rose as much."""
+    """A burst's leak may fit into resident memory's free space. So the live heap serves where it rose as much.
+
+    One that failed by itself has had a search of its own.
+    """
     for each in process.checks if check.resource == "memory" else ():
-        is_alike = each.status is not Status.PASS and 2 * (each.rate_per_request or 0) >= (check.rate_per_request or 0)
-        if each.key == "heap.growth" and (each.rate_per_request or 0) > 0 and (each.is_echo or is_alike):
+        rate = each.rate_per_request or 0
+        is_alike = each.status is Status.INCONCLUSIVE and 2 * rate >= (check.rate_per_request or 0)
+        if each.key == "heap.growth" and rate > 0 and (each.is_echo or is_alike):
             return each
     return check
-
-
-def _growth(process: ProcessResult, check: CheckResult) -> float:
-    return (check.rate_per_request or 0) * (process.work.done if process.work else 1)
 
 
 def _steered(plan: WorkloadPlan) -> WorkloadPlan:
@@ -153,7 +153,7 @@ class _Hunt:
                 of_the_heap: list[Part] = []
                 for check in sorted(_leaks(process), key=lambda check: check.resource != "heap"):
                     if check.resource == "memory" and of_the_heap:  # resident memory would only say it less clearly
-                        self._note(process, check, of_the_heap, _growth(process, check))
+                        self._note(process, check, of_the_heap, growth_of(process, check))
                     elif (causes := self._explain(process, check, variants)) and check.resource == "heap":
                         of_the_heap = causes
         except Exception as error:  # even a fault of our own must not cost the report
@@ -228,7 +228,7 @@ class _Hunt:
         """Raises _Stopped."""
         workload = self._workload
         measured = _clearest(process, check)
-        growth = _growth(process, measured)
+        growth = growth_of(process, measured)
         level, read_at = self._level(process.name, measured.resource), time.monotonic()
         most = (level or 0) + max(2 * growth, _LEAST_ROOM * check.signal.floor)
 

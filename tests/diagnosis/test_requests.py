@@ -96,7 +96,8 @@ def test_no_general_cause_is_named_where_one_request_explains_all_of_the_growth(
 
 
 @pytest.mark.parametrize(
-    ("status", "rate", "read"), [("inconclusive", 587, "heap"), ("inconclusive", 90, "memory"), ("pass", 587, "memory")]
+    ("status", "rate", "read"),
+    [("inconclusive", 587, "heap"), ("inconclusive", 90, "memory"), ("pass", 587, "memory"), ("fail", 587, "memory")],
 )
 def test_the_search_reads_the_live_heap_where_that_rose_as_resident_memory_did(status, rate, read):
     memory = CheckResult(resource="memory", rule="growth", status="fail", message="", rate_per_request=709)
